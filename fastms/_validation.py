@@ -1,0 +1,84 @@
+"""Checks on what users pass in. Every public entry refuses bad input through these."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, validate_data
+
+from fastms._types import Floats
+
+MAX_RESULT_BYTES = 2**34
+
+
+def _refuse_other_shapes(X: Any) -> None:
+    if issparse(X):
+        raise TypeError("Sparse input is not supported; pass X.toarray().")
+    if np.ma.is_masked(X):
+        raise ValueError("X has masked values; drop those rows or fill them.")
+    shape = getattr(X, "shape", ())
+    if len(shape) > 2:
+        raise ValueError(
+            f"X must be (n_samples, n_features), but has shape {shape}. For the pixels of an "
+            f"image, pass X.reshape(-1, {shape[-1]})."
+        )
+
+
+def check_points(X: Any, n_features: int | None = None) -> Floats:
+    """X as finite, C-ordered float64 rows. The result may be X itself: never write to it."""
+    _refuse_other_shapes(X)
+    points = check_array(X, dtype=np.float64, order="C", input_name="X")
+    if n_features is not None and points.shape[1] != n_features:
+        raise ValueError(f"X has {points.shape[1]} features, but {n_features} are expected.")
+    return points
+
+
+def check_data(estimator: BaseEstimator, X: Any, *, reset: bool) -> np.ndarray:
+    """X as finite float32 or float64 rows, its features recorded on or checked by `estimator`."""
+    _refuse_other_shapes(X)
+    return validate_data(estimator, X, reset=reset, dtype=[np.float64, np.float32])
+
+
+def check_weights(sample_weight: Any, n_samples: int) -> Floats | None:
+    """One finite, non-negative float64 a row, not all zero."""
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_samples, sample_weight)
+    weights = check_array(
+        sample_weight, dtype=np.float64, order="C", ensure_2d=False, input_name="sample_weight"
+    )
+    if weights.shape != (n_samples,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, expected ({n_samples},).")
+    if weights.min() < 0:
+        raise ValueError("sample_weight must not be negative.")
+    if weights.max() == 0:
+        raise ValueError("sample_weight must contain at least one non-zero weight.")
+    return weights
+
+
+def check_positive(name: str, value: Any) -> float:
+    """A positive, finite number."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise ValueError(f"{name} must be a positive, finite number, got {value!r}.")
+    return float(value)
+
+
+def check_count(name: str, value: Any, least: int) -> int:
+    """An integer of at least `least`."""
+    if not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be an integer of at least {least}, got {value!r}.")
+    return int(value)
+
+
+def check_size(what: str, shape: tuple[int, ...]) -> None:
+    """Refuse a float64 result above the limit, before any work is done."""
+    size = 8 * math.prod(shape)
+    if size > MAX_RESULT_BYTES:
+        raise MemoryError(
+            f"{what} of shape {shape} would need {size / 2**30:,.0f} GiB; the limit for one "
+            f"call is {MAX_RESULT_BYTES // 2**30} GiB. Pass fewer rows at a time."
+        )

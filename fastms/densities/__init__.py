@@ -1,0 +1,1 @@
+"""Densities: the one door to the kernel sums."""

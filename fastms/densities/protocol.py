@@ -1,0 +1,93 @@
+"""What the modes, the tree and the flows need of a density. All of it is on logarithms."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastms._types import Floats
+from fastms._validation import check_points, check_size
+from fastms.densities.frame import Frame
+
+NOT_ASKED: Floats = np.empty(0)
+
+
+class Local(NamedTuple):
+    """A density around each of n points. Where f is 0, the log is −inf and the rest is 0."""
+
+    log_density: Floats  # (n,)
+    shift: Floats = NOT_ASKED  # (n, d), from order 1: a step that never lowers f
+    gradient: Floats = NOT_ASKED  # (n, d), from order 1: ∇ log f
+    hessian: Floats = NOT_ASKED  # (n, d, d), from order 2: ∇² log f
+
+
+class Density(ABC):
+    """A density on ℝᵈ. Give `n_features_in_`, `length_scale` and `evaluate`; the rest follows."""
+
+    n_features_in_: int
+
+    @property
+    @abstractmethod
+    def length_scale(self) -> float:
+        """The shortest distance over which the density changes markedly."""
+
+    @abstractmethod
+    def evaluate(self, points: Floats, order: int) -> Local:
+        """The log density and its derivatives up to `order`, at checked (n, d) float64 points."""
+
+    def standardised(self) -> tuple[Frame, "Density"]:
+        """A frame, and the density of its coordinates, in which the length scale is 1."""
+        d = self.n_features_in_
+        frame = Frame(np.zeros(d), np.full(d, self.length_scale))
+        return frame, _Rescaled(self, frame)
+
+    def score_samples(self, X: ArrayLike) -> Floats:
+        """log f at each row of X."""
+        return self._at(X, 0).log_density
+
+    def density(self, X: ArrayLike) -> Floats:
+        """f at each row of X."""
+        return np.exp(self.score_samples(X))
+
+    def gradient(self, X: ArrayLike) -> Floats:
+        """∇f at each row of X, shape (n, d)."""
+        local = self._at(X, 1)
+        return np.exp(local.log_density)[:, None] * local.gradient
+
+    def hessian(self, X: ArrayLike) -> Floats:
+        """∇²f at each row of X, shape (n, d, d)."""
+        local = self._at(X, 2)
+        outer = local.gradient[:, :, None] * local.gradient[:, None, :]
+        return np.exp(local.log_density)[:, None, None] * (local.hessian + outer)
+
+    def shift(self, X: ArrayLike) -> Floats:
+        """The mean-shift step from each row of X, shape (n, d)."""
+        return self._at(X, 1).shift
+
+    def _at(self, X: ArrayLike, order: int) -> Local:
+        points = check_points(X, self.n_features_in_)
+        if order == 2:
+            check_size("Hessians", (*points.shape, points.shape[1]))
+        return self.evaluate(points, order)
+
+
+class _Rescaled(Density):
+    """Any density, measured in units of its length scale."""
+
+    length_scale = 1.0
+
+    def __init__(self, original: Density, frame: Frame) -> None:
+        self.original = original
+        self.frame = frame
+        self.n_features_in_ = original.n_features_in_
+
+    def evaluate(self, points: Floats, order: int) -> Local:
+        local = self.original.evaluate(self.frame.points(points), order)
+        unit = self.frame.scale[0]
+        return Local(
+            local.log_density + self.frame.log_volume,
+            local.shift / unit,
+            local.gradient * unit,
+            local.hessian * unit * unit,
+        )
