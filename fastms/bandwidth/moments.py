@@ -1,0 +1,56 @@
+"""The weighted covariance, in one pass over blocks of rows, made positive definite.
+
+Sums are taken about a row of the data, so an offset costs no digits and a constant feature has
+variance exactly 0. Weights are counts.
+"""
+
+import numpy as np
+
+from fastms._types import Floats
+
+BLOCK_VALUES = 2**16
+# On the correlation scale, so that the floor ignores each feature's unit.
+LEAST_EIGENVALUE = 1e-6
+
+
+def as_counts(weights: Floats | None) -> Floats | None:
+    """Whole weights as they are; fractional ones scaled to average 1 over the rows that count."""
+    if weights is None or (weights == np.rint(weights)).all():
+        return weights
+    relative = weights / weights.max()
+    return relative * (np.count_nonzero(weights) / relative.sum())
+
+
+def covariance(X: np.ndarray, counts: Floats | None) -> tuple[Floats, float]:
+    """The unbiased covariance, and the number of observations."""
+    n_rows, d = X.shape
+    pivot = X[0 if counts is None else counts.argmax()].astype(np.float64)[:, None]
+    first, second = np.zeros(d), np.zeros((d, d))
+    rows = max(BLOCK_VALUES // d, 256)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for start in range(0, n_rows, rows):
+            block = np.subtract(X[start : start + rows].T, pivot, order="C")
+            weighted = block if counts is None else block * counts[start : start + rows]
+            first += weighted.sum(axis=1)
+            second += np.einsum("in,jn->ij", weighted, block)
+        n = float(n_rows if counts is None else counts.sum())
+        scatter = second - np.outer(first, first / n)
+    if not np.isfinite(scatter).all():
+        raise ValueError("The variance of X overflows; rescale X or give the bandwidth.")
+    return (scatter + scatter.T) / (2 * max(n - 1, 1)), n
+
+
+def fill_constant(spreads: Floats) -> Floats:
+    """A constant feature borrows the least spread of the others; any value clusters alike."""
+    varying = spreads > 0
+    return np.where(varying, spreads, spreads[varying].min() if varying.any() else 1.0)
+
+
+def floor_eigenvalues(matrix: Floats) -> Floats:
+    """A covariance that is safely positive definite; unchanged if it already was."""
+    spreads = fill_constant(np.sqrt(np.maximum(np.diag(matrix), 0)))
+    units = np.outer(spreads, spreads)
+    correlation = matrix / units
+    np.fill_diagonal(correlation, 1)
+    lift = max(LEAST_EIGENVALUE - np.linalg.eigvalsh(correlation)[0], 0)
+    return (correlation + lift * np.eye(len(matrix))) * units

@@ -1,0 +1,26 @@
+"""Bandwidths in closed form, from the covariance Σ of n points in d dimensions.
+
+normal: H = (4 / ((d + 4) n))^(2 / (d + 6)) Σ, best for the gradient of a normal density.
+rate:   hⱼ = (log n / n)^(1 / (d + 6)) √Σⱼⱼ, the order at which gradient lines converge
+        (Arias-Castro, Mason and Pelletier, JMLR 2016, Theorem 3).
+"""
+
+import math
+
+import numpy as np
+
+from fastms._types import Floats
+from fastms.bandwidth.moments import as_counts, covariance, fill_constant, floor_eigenvalues
+
+
+def normal_rule(X: np.ndarray, weights: Floats | None) -> Floats:
+    matrix, n = covariance(X, as_counts(weights))
+    d = len(matrix)
+    return (4 / ((d + 4) * n)) ** (2 / (d + 6)) * floor_eigenvalues(matrix)
+
+
+def rate_rule(X: np.ndarray, weights: Floats | None) -> Floats:
+    matrix, n = covariance(X, as_counts(weights))
+    n = max(n, 2)
+    spreads = fill_constant(np.sqrt(np.maximum(np.diag(matrix), 0)))
+    return (math.log(n) / n) ** (1 / (len(matrix) + 6)) * spreads
