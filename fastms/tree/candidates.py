@@ -1,0 +1,79 @@
+"""Segments that cross from one basin into another, found without looking at all pairs.
+
+Near neighbours give the passes of low dimensions. Neighbouring modes give those of high ones,
+where every point lies far below the saddles. Borůvka's rounds bridge the gaps that are left.
+"""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from fastms._types import Floats, Indices
+from fastms.tree.graphs import best_of_each, components, pair_keys
+from fastms.tree.witnesses import Witnesses, cell_keys
+
+NEIGHBOURS = 10
+FEW_GROUPS = 64
+SEGMENTS_A_PAIR = 4
+
+
+def nearest_pairs(points: Floats, queries: Indices) -> Indices:
+    """Each queried row with each of its nearest rows."""
+    k = min(NEIGHBOURS + 1, len(points))
+    found = KDTree(points).query(points[queries], k)[1]
+    return np.column_stack([np.repeat(queries, k), found.ravel()])
+
+
+def candidate_pairs(nodes: Witnesses, n_modes: int, log_density: Floats, unit: float) -> Indices:
+    """Pairs of rows of `nodes`, whose first rows are the modes. `unit` is the kernel's spread."""
+    points, basins = nodes
+    near = nearest_pairs(points, np.arange(len(points)))
+    pairs = _across(np.vstack([near, *_bridges(nodes, near)]), basins)
+    score = log_density[pairs].min(axis=1) - _squared_lengths(points, pairs) / (8 * unit**2)
+    # One boundary may have several passes, so a pair of basins keeps segments that lie apart.
+    borders = pair_keys(basins[pairs])
+    apart = best_of_each(cell_keys(points[pairs].mean(axis=1), 2 * unit, borders), score)
+    best = apart[best_of_each(borders[apart], score[apart], SEGMENTS_A_PAIR)]
+    of_modes = nearest_pairs(points[:n_modes], np.arange(n_modes))
+    return _across(np.vstack([pairs[best], of_modes]), basins)
+
+
+def _across(pairs: Indices, groups: Indices) -> Indices:
+    """The distinct pairs whose ends lie in different groups."""
+    pairs = pairs[groups[pairs[:, 0]] != groups[pairs[:, 1]]]
+    return pairs[np.unique(pair_keys(pairs), return_index=True)[1]]
+
+
+def _squared_lengths(points: Floats, pairs: Indices) -> Floats:
+    spans = points[pairs[:, 0]] - points[pairs[:, 1]]
+    return np.einsum("ij,ij->i", spans, spans)
+
+
+def _bridges(nodes: Witnesses, near: Indices) -> list[Indices]:
+    """Join each group of basins to its nearest until one is left; return every pair tried."""
+    points, groups = nodes
+    tried = []
+    while (n_groups := groups.max() + 1) > 1:
+        near = near[groups[near[:, 0]] != groups[near[:, 1]]]
+        pairs = near
+        if n_groups <= FEW_GROUPS or 2 * len(np.unique(groups[near[:, 0]])) < n_groups:
+            pairs = _nearest_outsiders(points, groups)
+            tried.append(pairs)
+        shortest = best_of_each(groups[pairs[:, 0]], -_squared_lengths(points, pairs))
+        groups = components(groups[pairs[shortest]], n_groups)[groups]
+    return tried
+
+
+def _nearest_outsiders(points: Floats, groups: Indices) -> Indices:
+    """Pairs that include the closest one out of each group: two groups differ in some bit."""
+    pairs = []
+    for bit in range(int(groups.max()).bit_length()):
+        side = (groups >> bit & 1).astype(bool)
+        for rows, others in [(side, ~side), (~side, side)]:
+            rows, others = np.flatnonzero(rows), np.flatnonzero(others)
+            distances, found = KDTree(points[others], balanced_tree=False).query(points[rows])
+            # Of the many rows that face one outsider, only the closest is near the boundary.
+            closest = best_of_each(
+                pair_keys(np.column_stack([groups[rows], found + len(points)])), -distances
+            )
+            pairs.append(np.column_stack([rows[closest], others[found[closest]]]))
+    return np.vstack(pairs)
