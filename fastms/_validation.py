@@ -27,12 +27,14 @@ def _refuse_other_shapes(X: Any) -> None:
         )
 
 
-def check_points(X: Any, n_features: int | None = None) -> Floats:
+def check_points(X: Any, n_features: int | None = None, name: str = "X") -> Floats:
     """X as finite, C-ordered float64 rows. The result may be X itself: never write to it."""
     _refuse_other_shapes(X)
-    points = check_array(X, dtype=np.float64, order="C", input_name="X")
+    points = check_array(X, dtype=np.float64, order="C", input_name=name)
     if n_features is not None and points.shape[1] != n_features:
-        raise ValueError(f"X has {points.shape[1]} features, but {n_features} are expected.")
+        raise ValueError(
+            f"{name} has {points.shape[1]} features, but fastms is expecting {n_features} features."
+        )
     return points
 
 
@@ -72,6 +74,11 @@ def check_count(name: str, value: Any, least: int) -> int:
     if not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be an integer of at least {least}, got {value!r}.")
     return int(value)
+
+
+def check_flag(name: str, value: Any) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, got {value!r}.")
 
 
 def check_size(what: str, shape: tuple[int, ...]) -> None:

@@ -1,0 +1,30 @@
+"""Pickles: plain values and arrays under a format number, and nothing compiled."""
+
+from typing import Any
+
+FORMAT = 1
+
+
+class Stored:
+    """Mixin for what users pickle. Override the two hooks to leave out what can be rebuilt."""
+
+    def _pack(self, state: dict[str, Any]) -> None:
+        """Turn a copy of the attributes into plain values, in place."""
+
+    def _unpack(self, state: dict[str, Any]) -> None:
+        """Undo `_pack`, in place."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(vars(self), format=FORMAT)
+        self._pack(state)
+        return state
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        state = dict(stored)
+        if (found := state.pop("format")) > FORMAT:
+            raise ValueError(
+                f"This {type(self).__name__} was stored in format {found}, but this release of "
+                f"fastms reads formats up to {FORMAT}. Upgrade fastms to load it."
+            )
+        self._unpack(state)
+        vars(self).update(state)

@@ -1,0 +1,147 @@
+# The radius of the smallest ball around each query that holds a given weight.
+#
+# That radius is 1-Lipschitz in the query. So once it is known at the centre of a group of radius
+# s, only the sources within 2 s of it can decide it for the group.
+
+cdef struct RankJob:
+    Walk walk
+    double weight
+    double* radii
+
+
+cdef inline Size keep_between(
+    const double* values, const double* weights, Size count, double low, double high,
+    double* kept_values, double* kept_weights, double* wanted,
+) noexcept nogil:
+    """Keep the values in (low, high], and take the weight of the lower ones off `wanted`."""
+    cdef Size i = 0, n_kept = 0
+    cdef vd value, weight, below = splat_d(0)
+    cdef unsigned chosen
+    while i < count:
+        value, weight = load(values + i), first_lanes(load(weights + i), count - i)
+        below = below + if_le_d(value, splat_d(low), weight, splat_d(0))
+        chosen = le_d(value, splat_d(high)) & ~le_d(value, splat_d(low)) & first_bits(count - i)
+        compress(kept_values + n_kept, chosen, value)
+        compress(kept_weights + n_kept, chosen, weight)
+        n_kept += count_lanes(chosen)
+        i += LANES_D
+    wanted[0] -= sum_lanes(below)
+    return n_kept
+
+
+cdef double select_by_weight(
+    double* values, double* weights, Size count, double wanted
+) noexcept nogil:
+    """The least value at which the weight so far reaches `wanted`. It overwrites both arrays."""
+    cdef double a, b, c, pivot = 0
+    cdef vd value, weight, below, up_to
+    cdef Size i
+    while count:
+        a, b, c = values[count // 6], values[count // 2], values[count * 5 // 6]
+        pivot = max(min(a, b), min(max(a, b), c))
+        below = up_to = splat_d(0)
+        i = 0
+        while i < count:
+            value, weight = load(values + i), first_lanes(load(weights + i), count - i)
+            below = below + if_le_d(splat_d(pivot), value, splat_d(0), weight)
+            up_to = up_to + if_le_d(value, splat_d(pivot), weight, splat_d(0))
+            i += LANES_D
+        if sum_lanes(below) >= wanted:
+            count = keep_between(
+                values, weights, count, -1, nextafter(pivot, -1), values, weights, &wanted
+            )
+        elif sum_lanes(up_to) >= wanted:
+            break
+        else:
+            count = keep_between(values, weights, count, pivot, INFINITY, values, weights, &wanted)
+    return pivot
+
+
+cdef inline void list_distances(
+    Points* sources, Shell* shell, const double* centre, double* values, double* weights, Size d
+) noexcept nogil:
+    cdef const double* row
+    cdef Size i
+    for i in range(shell.n_points):
+        row = sources.rows + shell.points[i] * (d + 1)
+        values[i], weights[i] = distance2(row, centre, d), row[d]
+
+
+cdef Span rank_reach(Walk* walk, Size number, Shell* shell, Worker* worker) noexcept nogil:
+    cdef Size d = walk.sources.d, room = shell.n_points + SLACK
+    cdef double* values = <double*>reserve(worker, FOR_TILE, 16 * room)
+    if values == NULL:
+        return Span(-1, 0)
+    cdef const double* centre = walk.queries.centres + number * d
+    if d == 2:
+        list_distances(walk.sources, shell, centre, values, values + room, 2)
+    else:
+        list_distances(walk.sources, shell, centre, values, values + room, d)
+    cdef double wanted = (<RankJob*>walk).weight - shell.inside[d]
+    cdef double radius = sqrt(select_by_weight(values, values + room, shell.n_points, wanted))
+    cdef double doubt = 2 * walk.queries.nodes[number].radius + radius * MARGIN
+    return Span(radius - doubt if radius > doubt else -1, radius + doubt)
+
+
+cdef void rank_finish(Walk* walk, Size number, Shell* shell, Worker* worker) noexcept nogil:
+    cdef RankJob* job = <RankJob*>walk
+    cdef Points* queries = walk.queries
+    cdef Node* node = queries.nodes + number
+    cdef Size d = queries.d, n = shell.n_points, lanes = PANEL * LANES_D
+    cdef Size room = vectors_for(n + SLACK, lanes) * lanes
+    # Sources go in the lanes here, so that each query's distances lie side by side.
+    cdef Size batch = max(<Size>ROWS_AT_ONCE, min(max(4 * d, 16), 64, (1 << 22) // room // 4 * 4))
+    cdef double* values = <double*>reserve(
+        worker, FOR_TILE,
+        8 * (room * (batch + 2) + d * lanes) + sizeof(vd) * (BLOCK + block_vectors(<vd*>NULL, d)),
+    )
+    if values == NULL:
+        return
+    cdef double* weights = values + room * batch
+    cdef double* kept = weights + room
+    cdef vd* panel = <vd*>(kept + room)
+    cdef vd* tags = panel + d * PANEL
+    cdef vd* block = tags + BLOCK
+    cdef int64_t[BLOCK] chosen
+    cdef Size i, at, count, n_kept, first = node.start
+    cdef double wanted, doubt, low, radius = 0
+    cdef const double* row
+    for i in range(n):
+        weights[i] = walk.sources.rows[shell.points[i] * (d + 1) + d]
+    while first < node.end and not stopped(worker):
+        count = min(batch, node.end - first)
+        for i in range(count):
+            chosen[i] = first + i
+        fill_block(block, tags, queries, chosen, count, NULL)
+        for at in range(vectors_for(n, lanes)):
+            fill_panel(
+                panel, PANEL, walk.sources.rows, shell.points + at * lanes, n - at * lanes, d + 1,
+                d, NULL,
+            )
+            distances(
+                <vd*>values + at * PANEL, room // LANES_D, panel, skip(block, 1), count, d, PANEL
+            )
+        for i in range(count):
+            row, doubt = queries.rows + (first + i) * (d + 1), INFINITY
+            if first + i > node.start:
+                doubt = sqrt(distance2(row, row - d - 1, d)) * (1 + MARGIN) + radius * MARGIN
+            low = (radius - doubt) * (radius - doubt) if radius > doubt else -1
+            wanted = job.weight - shell.inside[d]
+            n_kept = keep_between(
+                values + i * room, weights, n, low, (radius + doubt) * (radius + doubt),
+                values + i * room, kept, &wanted,
+            )
+            radius = sqrt(select_by_weight(values + i * room, kept, n_kept, wanted))
+            job.radii[queries.origins[first + i]] = radius
+        first += count
+
+
+def enclosing_radii(Tree sources not None, const double[:, ::1] queries not None, double weight):
+    """For each query, the least distance within which the sources weigh at least `weight`."""
+    cdef RankJob job
+    radii = np.empty(queries.shape[0])
+    job.walk = new_walk(sources, rank_reach, rank_finish, 64)
+    job.walk.needs_points = True
+    job.weight, job.radii = weight, <double*>address(radii)
+    run_walk(&job.walk, queries, None)
+    return radii

@@ -1,0 +1,182 @@
+/* Vector and CPU primitives. Every loop over data is in the Cython sources.
+ *
+ * vd and vf hold as many doubles and floats as the compiler's target has room for, or one where
+ * the compiler has no vector types. They need no alignment. A comparison gives one bit a lane.
+ */
+#ifndef FASTMS_SIMD_H
+#define FASTMS_SIMD_H
+
+#include <stdint.h>
+#include <string.h>
+#include <math.h>
+
+#if defined(__GNUC__) && !defined(FASTMS_ONE_LANE)
+#  if defined(__AVX512F__)
+#    define VECTOR_BYTES 64
+#    define X86(name) _mm512_##name
+#  elif defined(__AVX2__)
+#    define VECTOR_BYTES 32
+#    define X86(name) _mm256_##name
+#  else
+#    define VECTOR_BYTES 16
+#    ifdef __SSE2__
+#      define X86(name) _mm_##name
+#    endif
+#  endif
+#  ifdef X86
+#    include <immintrin.h>
+#  endif
+#  define VECTOR __attribute__((vector_size(VECTOR_BYTES), aligned(4), may_alias))
+#  define LANES_D (VECTOR_BYTES / 8)
+#  define LANES_F (VECTOR_BYTES / 4)
+#  define ALL_ONES(comparison) (comparison)
+#else
+#  define VECTOR_BYTES 0
+#  define VECTOR
+#  define LANES_D 1
+#  define LANES_F 1
+#  define ALL_ONES(comparison) (-(comparison))
+#endif
+
+/* Vectors of queries held in registers at once. */
+#define PANEL (VECTOR_BYTES == 64 ? 4 : 2)
+
+typedef double vd VECTOR;
+typedef float vf VECTOR;
+typedef int64_t bits_d VECTOR;
+typedef int32_t bits_f VECTOR;
+
+#ifdef _MSC_VER
+#  include <intrin.h>
+#  define PRIMITIVE static __forceinline
+PRIMITIVE int lowest_bit(uint64_t m) { unsigned long i; _BitScanForward64(&i, m); return i; }
+#  define fetch_add(p, n) _InterlockedExchangeAdd64((volatile int64_t *)(p), n)
+#  define prefetch(p) ((void)0)
+#else
+#  define PRIMITIVE static inline __attribute__((always_inline))
+#  define lowest_bit __builtin_ctzll
+#  define fetch_add(p, n) __atomic_fetch_add(p, n, __ATOMIC_ACQ_REL)
+#  define prefetch __builtin_prefetch
+#endif
+#define read_shared(p) (*(volatile int64_t *)(p))
+
+#ifdef _WIN32
+__declspec(dllimport) int __stdcall SwitchToThread(void);
+#  define yield_core SwitchToThread
+#else
+#  include <sched.h>
+#  define yield_core sched_yield
+#endif
+
+#ifdef _OPENMP
+#  include <omp.h>
+#  define HAS_OPENMP 1
+#else
+#  define omp_get_max_threads() 1
+#  define HAS_OPENMP 0
+#endif
+
+#if VECTOR_BYTES == 64
+#  define LE_BITS(s, a, b) return _mm512_cmp_p##s##_mask(a, b, _CMP_LE_OQ);
+#elif defined(X86)
+#  define LE_BITS(s, a, b) return X86(movemask_p##s)((__typeof__(a))(a <= b));
+#else
+#  define LE_BITS(s, a, b) unsigned m = 0; \
+    for (unsigned i = 0; i < sizeof a / sizeof *x; i++) m |= (unsigned)(x[i] <= y[i]) << i; \
+    return m;
+#endif
+#ifdef X86
+#  define LOWER(t, s, a, b) X86(min_p##s)(a, b)
+#  define HIGHER(t, s, a, b) X86(max_p##s)(a, b)
+#else
+#  define LOWER(t, s, a, b) if_le_##t(a, b, a, b)
+#  define HIGHER(t, s, a, b) if_le_##t(b, a, a, b)
+#endif
+#if defined(X86) && VECTOR_BYTES > 16
+#  define MULTIPLY_ADD(s, a, b, c) X86(fmadd_p##s)(a, b, c)
+#else
+#  define MULTIPLY_ADD(s, a, b, c) a * b + c
+#endif
+
+#define PRIMITIVES(t, s, real) \
+  PRIMITIVE bits_##t to_bits_##t(v##t a) { bits_##t b; memcpy(&b, &a, sizeof a); return b; } \
+  PRIMITIVE v##t from_bits_##t(bits_##t b) { v##t a; memcpy(&a, &b, sizeof a); return a; } \
+  PRIMITIVE v##t splat_##t(real x) { v##t zero = {0}; return x - zero; } \
+  PRIMITIVE v##t fma_##t(v##t a, v##t b, v##t c) { return MULTIPLY_ADD(s, a, b, c); } \
+  PRIMITIVE unsigned le_##t(v##t a, v##t b) { \
+    const real *x = (const real *)&a, *y = (const real *)&b; (void)x; (void)y; \
+    LE_BITS(s, a, b) } \
+  PRIMITIVE v##t if_le_##t(v##t a, v##t b, v##t yes, v##t no) { SELECT(t, s) } \
+  PRIMITIVE v##t min_##t(v##t a, v##t b) { return LOWER(t, s, a, b); } \
+  PRIMITIVE v##t max_##t(v##t a, v##t b) { return HIGHER(t, s, a, b); }
+#if VECTOR_BYTES == 64
+#  define SELECT(t, s) return _mm512_mask_mov_p##s(no, le_##t(a, b), yes);
+#else
+#  define SELECT(t, s) bits_##t m = ALL_ONES(a <= b); \
+    return from_bits_##t((to_bits_##t(yes) & m) | (to_bits_##t(no) & ~m));
+#endif
+PRIMITIVES(d, d, double)
+PRIMITIVES(f, s, float)
+
+/* Lanes in all, and set among, a comparison of doubles. */
+#define ALL_LANES ((1u << LANES_D) - 1)
+#if VECTOR_BYTES > 16
+#  define count_lanes __builtin_popcount
+#else
+#  define count_lanes(m) (((m) & 1) + ((m) >> 1))
+#endif
+
+PRIMITIVE double sum_lanes(vd a) {
+#if VECTOR_BYTES == 64
+  return _mm512_reduce_add_pd(a);
+#else
+  double sum = 0;
+  for (int i = 0; i < LANES_D; i++) sum += ((double *)&a)[i];
+  return sum;
+#endif
+}
+
+/* Write the chosen lanes side by side, and nothing beyond them. */
+PRIMITIVE void compress(double *out, unsigned chosen, vd a) {
+#if VECTOR_BYTES == 64
+  _mm512_mask_storeu_pd(out, (1u << count_lanes(chosen)) - 1, _mm512_maskz_compress_pd(chosen, a));
+#else
+  double spare;
+  for (int i = 0; i < LANES_D; i++) {
+    uintptr_t bit = chosen >> i & 1;
+    *(double *)(((uintptr_t)out & -bit) | ((uintptr_t)&spare & (bit - 1))) = ((double *)&a)[i];
+    out += bit;
+  }
+#endif
+}
+
+PRIMITIVE void store_as_floats(float *out, vd a) {
+#if VECTOR_BYTES == 64
+  _mm256_storeu_ps(out, _mm512_cvtpd_ps(a));
+#else
+  for (int i = 0; i < LANES_D; i++) out[i] = (float)((double *)&a)[i];
+#endif
+}
+
+/* 2^x for x <= 0, as 2^n times a polynomial in x - n. The floor keeps the result and its square
+ * normal, because subnormals are slow. */
+PRIMITIVE vf exp2_f(vf x) {
+  static const float c[] = {1.326472638e-3f, 9.671512060e-3f, 5.550733581e-2f, 2.402224243e-1f,
+                            6.931470037e-1f, 1.0f};
+  x = max_f(x, splat_f(-62));
+  vf rounded = x + 12582912.0f, rest = x - (rounded - 12582912.0f), p = splat_f(c[0]);
+  for (int i = 1; i < 6; i++) p = fma_f(p, rest, splat_f(c[i]));
+  return from_bits_f(to_bits_f(p) + ((to_bits_f(rounded) & 0x1ff) << 23));
+}
+
+PRIMITIVE vd exp2_d(vd x) {
+  static const double c[] = {1. / 479001600, 1. / 39916800, 1. / 3628800, 1. / 362880, 1. / 40320,
+                             1. / 5040, 1. / 720, 1. / 120, 1. / 24, 1. / 6, 1. / 2, 1, 1};
+  x = max_d(x, splat_d(-500));
+  vd rounded = x + 6755399441055744.0, p = splat_d(c[0]);
+  vd rest = (x - (rounded - 6755399441055744.0)) * 0.6931471805599453;
+  for (int i = 1; i < 13; i++) p = fma_d(p, rest, splat_d(c[i]));
+  return from_bits_d(to_bits_d(p) + ((to_bits_d(rounded) & 0xfff) << 52));
+}
+
+#endif

@@ -1,0 +1,127 @@
+# The one parallel region: numbered tasks, taken in turn by a team of threads.
+#
+# A task's result must not depend on which worker runs it. The calling thread is worker 0, and it
+# looks for Ctrl-C whenever a task asks `stopped`, so long tasks must ask often.
+
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.time cimport PyTime_AsSecondsDouble, PyTime_MonotonicRaw
+from cython.parallel cimport parallel, threadid
+
+from fastms.core import threads
+
+cdef double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.04
+# Roughly in arithmetic operations; below it, waking threads costs more than they save.
+cdef double LEAST_SHARED_WORK = 1e5
+
+cdef enum:
+    ROWS_PER_TASK = 8192
+
+cdef enum Scratch:
+    FOR_WALK
+    FOR_TILE
+    N_SCRATCH
+
+cdef struct Team:
+    int64_t n_tasks, taken, finished, stop
+    double next_check
+    void* errors  # a list, for what a signal handler raises
+
+cdef struct Worker:
+    Team* team
+    bint leads
+    char* scratch[2]
+    Size capacity[2]
+    Size next_node, end_node  # its own run of tree nodes
+
+ctypedef void (*Task)(void* job, Size task, Worker* worker) noexcept nogil
+
+
+def openmp_threads():
+    """OpenMP's present limit for this thread, or 0 in a build without OpenMP."""
+    return omp_get_max_threads() if HAS_OPENMP else 0
+
+
+cdef int team_size(double work) except -1:
+    if work < LEAST_SHARED_WORK:
+        return 1
+    return threads.permitted(omp_get_max_threads())
+
+
+cdef void check_signals(Team* team) noexcept with gil:
+    try:
+        PyErr_CheckSignals()
+    except BaseException as error:
+        (<list>team.errors).append(error)
+        fetch_add(&team.stop, 1)
+
+
+cdef bint stopped(Worker* worker) noexcept nogil:
+    cdef double now
+    if worker.leads:
+        now = PyTime_AsSecondsDouble(PyTime_MonotonicRaw())
+        if now > worker.team.next_check:
+            if worker.team.next_check:
+                check_signals(worker.team)
+            worker.team.next_check = now + SECONDS_BETWEEN_SIGNAL_CHECKS
+    return read_shared(&worker.team.stop) != 0
+
+
+cdef void* allocate(Worker* worker, Size size) noexcept nogil:
+    """Memory to be freed by the caller. On NULL, return: the team ends with a MemoryError."""
+    cdef void* memory = malloc(size)
+    if memory == NULL:
+        fetch_add(&worker.team.stop, 1)
+    return memory
+
+
+cdef void* reserve(Worker* worker, Scratch use, Size size) noexcept nogil:
+    """Aligned memory that the worker keeps between tasks, or NULL as from `allocate`."""
+    if size >= worker.capacity[<int>use]:
+        free(worker.scratch[<int>use])
+        worker.scratch[<int>use] = <char*>allocate(worker, size + size // 2 + 128)
+        worker.capacity[<int>use] = size + size // 2 if worker.scratch[<int>use] else 0
+    return <void*>((<size_t>worker.scratch[<int>use] + 63) & ~(<size_t>63))
+
+
+cdef void work_in(Team* team, Task task, void* job, bint leads) noexcept nogil:
+    cdef Worker worker
+    cdef Size number
+    memset(&worker, 0, sizeof(Worker))
+    worker.team, worker.leads = team, leads
+    while not stopped(&worker):
+        number = fetch_add(&team.taken, 1)
+        if number >= team.n_tasks:
+            break
+        task(job, number, &worker)
+        fetch_add(&team.finished, 1)
+    for number in range(N_SCRATCH):
+        free(worker.scratch[number])
+    # At OpenMP's barrier the leader would be deaf to signals.
+    while leads and read_shared(&team.finished) < team.n_tasks and not stopped(&worker):
+        yield_core()
+
+
+cdef int run(Task task, void* job, Size n_tasks, double work) except -1:
+    """Run tasks 0 to n_tasks - 1 without the GIL."""
+    cdef list errors = []
+    cdef Team team = Team(n_tasks, 0, 0, 0, 0, <void*>errors)
+    cdef int n_threads = min(team_size(work), n_tasks) if n_tasks > 1 else 1
+    PyErr_CheckSignals()
+    if n_threads == 1:
+        with nogil:
+            work_in(&team, task, job, True)
+    else:
+        with nogil, parallel(num_threads=n_threads):
+            work_in(&team, task, job, threadid() == 0)
+    if team.stop:
+        raise errors[0] if errors else MemoryError("Could not allocate working memory.")
+    return 0
+
+
+cdef int run_rows(Task task, void* job, Size n_rows, double work_per_row) except -1:
+    """Run one task for each ROWS_PER_TASK rows."""
+    return run(task, job, vectors_for(n_rows, ROWS_PER_TASK), n_rows * work_per_row)
+
+
+cdef inline Size end_row(Size task, Size n_rows) noexcept nogil:
+    return min((task + 1) * ROWS_PER_TASK, n_rows)

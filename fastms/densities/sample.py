@@ -1,0 +1,54 @@
+"""Rows held in memory, with repeats folded into weights, and the tree that sums over them."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from fastms._types import Floats, Indices
+from fastms.core import compiled
+
+
+def as_rows(X: np.ndarray) -> Floats:
+    """X in the layout that the core takes; X itself if it has that layout."""
+    return np.require(X, np.float64, ["C", "A", "E"])
+
+
+def as_counts(weights: Floats) -> Floats:
+    """Weights as a rule sees them: whole ones as they are, others scaled to average 1."""
+    if (weights == np.rint(weights)).all():
+        return weights
+    return weights / weights[weights > 0].mean()
+
+
+def safe_unit(length: float, points: Floats) -> float:
+    """A power of two to divide by, without rounding, so that squares of `length` stay in range."""
+    if 1e-6 < length < 1e6:
+        return 1.0
+    largest = max(points.max(), -points.min())
+    return math.ldexp(1.0, math.frexp(max(length or largest, largest * 1e-100))[1] - 1)
+
+
+class Sample:
+    """Distinct points of positive weight."""
+
+    def __init__(self, points: Floats, weights: Floats | None) -> None:
+        self.points = points
+        self.weights = weights
+
+    @cached_property
+    def tree(self) -> compiled.Tree:
+        return compiled.Tree(self.points, self.weights)
+
+    def window_sums(self, queries: Floats, radius: float) -> Floats:
+        """Rows (Σ w x, Σ w) over the points within `radius` of each query."""
+        return compiled.window_sums(self.tree, queries, radius)
+
+
+def fold(rows: Floats, weights: Floats | None) -> tuple[Sample, Indices]:
+    """The sample of these rows, and each row's place in it: −1 for a weight of 0."""
+    points, places = compiled.group_rows(rows, 0, None if weights is None else weights > 0)
+    if weights is not None:
+        return Sample(points, np.bincount(places + 1, weights)[1:]), places
+    repeated = len(points) < len(rows)
+    return Sample(points, np.bincount(places).astype(np.float64) if repeated else None), places

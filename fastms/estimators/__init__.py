@@ -1,0 +1,1 @@
+"""The estimators: they validate, choose a bandwidth, call down and set attributes."""

@@ -1,0 +1,36 @@
+"""What every estimator shares: threads, progress, and a fit that happens whole or not at all."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+
+from fastms import _progress
+from fastms._stored import Stored
+from fastms.core import threads
+
+
+class Estimator(Stored, BaseEstimator):
+    n_jobs: int | None
+    verbose: bool | int
+
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        earlier = dict(vars(self))
+        try:
+            with threads.limit(self.n_jobs), _progress.shown(self.verbose, type(self).__name__):
+                yield
+        except BaseException:
+            self.__dict__ = earlier
+            raise
+
+
+def warn_unconverged(max_iter: int) -> None:
+    warnings.warn(
+        f"Some points were still moving after max_iter={max_iter} iterations, so one cluster may "
+        "appear as several. Raise max_iter.",
+        ConvergenceWarning,
+        stacklevel=3,
+    )

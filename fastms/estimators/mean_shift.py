@@ -1,0 +1,254 @@
+"""scikit-learn's mean shift, with its parameters and its answers."""
+
+import warnings
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClusterMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from fastms._types import Floats, Indices
+from fastms._validation import (
+    check_count,
+    check_data,
+    check_flag,
+    check_points,
+    check_positive,
+    check_weights,
+)
+from fastms.core import compiled, threads
+from fastms.densities.sample import Sample, as_counts, as_rows, fold, safe_unit
+from fastms.estimators.base import Estimator, warn_unconverged
+from fastms.modes.centres import NearestCentre, exact_frame, merge_ends
+from fastms.modes.flat import climb_flat
+from fastms.modes.seeds import bin_rows, binning_failed
+
+# A climb ends with a step of at most this share of the bandwidth.
+STOP = 1e-3
+
+
+class MeanShift(ClusterMixin, Estimator):
+    """Mean shift with a flat window; each point is labelled by its nearest centre.
+
+    Parameters
+    ----------
+    bandwidth : float, optional
+        The window's radius. By default, that of `estimate_bandwidth`.
+    seeds : (m, d) array, optional
+        Where the climbs start. By default, at every point or at the bin seeds.
+    bin_seeding : bool
+        Start from the occupied nodes of a grid whose spacing is the bandwidth.
+    min_bin_freq : int
+        The weight that a bin needs to give a seed.
+    cluster_all : bool
+        If False, points farther than the bandwidth from every centre are labelled −1.
+    n_jobs : int, optional
+        The most threads to use. By default, every permitted core.
+    max_iter : int
+        The most iterations after the first step of a climb.
+    verbose : bool
+        Show a progress bar.
+
+    Attributes
+    ----------
+    cluster_centers_ : (k, d) array, the centre with the heaviest window first
+    labels_ : (n,) array
+    bandwidth_ : float
+    n_iter_ : int, the iterations of the longest climb
+    """
+
+    def __init__(
+        self,
+        *,
+        bandwidth: float | None = None,
+        seeds: ArrayLike | None = None,
+        bin_seeding: bool = False,
+        min_bin_freq: int = 1,
+        cluster_all: bool = True,
+        n_jobs: int | None = None,
+        max_iter: int = 300,
+        verbose: bool | int = False,
+    ) -> None:
+        self.bandwidth = bandwidth
+        self.seeds = seeds
+        self.bin_seeding = bin_seeding
+        self.min_bin_freq = min_bin_freq
+        self.cluster_all = cluster_all
+        self.n_jobs = n_jobs
+        self.max_iter = max_iter
+        self.verbose = verbose
+
+    def fit(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> "MeanShift":
+        """Find the centres and label X. A weight counts as that many copies of its row."""
+        with self._fitting():
+            self._check_parameters()
+            data = check_data(self, X, reset=True)
+            rows, weights = as_rows(data), check_weights(sample_weight, len(data))
+            sample, places = fold(rows, weights)
+            self.bandwidth_ = self._choose_bandwidth(sample, places, weights)
+            centres = self._find_centres(sample, places, self._choose_seeds(rows, weights, sample))
+            self._nearest = NearestCentre(centres, self.bandwidth_)
+            self.cluster_centers_ = centres.astype(data.dtype)
+            self.labels_ = self._nearest.labels(rows, within_radius=not self.cluster_all)
+        return self
+
+    def predict(self, X: ArrayLike) -> Indices:
+        """The nearest centre of each row, however far it is."""
+        check_is_fitted(self)
+        with threads.limit(self.n_jobs):
+            return self._nearest.labels(as_rows(check_data(self, X, reset=False)))
+
+    def _check_parameters(self) -> None:
+        if self.bandwidth is not None:
+            check_positive("bandwidth", self.bandwidth)
+        check_count("min_bin_freq", self.min_bin_freq, 1)
+        check_count("max_iter", self.max_iter, 0)
+        check_flag("bin_seeding", self.bin_seeding)
+        check_flag("cluster_all", self.cluster_all)
+
+    def _choose_bandwidth(self, sample: Sample, places: Indices, weights: Floats | None) -> float:
+        if self.bandwidth is not None:
+            return float(self.bandwidth)
+        if weights is not None:
+            sample = Sample(sample.points, np.bincount(places + 1, as_counts(weights))[1:])
+        bandwidth = _mean_neighbour_distance(sample, 0.3)
+        if bandwidth == 0 and len(sample.points) > 1:
+            warnings.warn(
+                "The estimated bandwidth is 0, because each point and its copies make up the "
+                "nearest 30% of the data. Every distinct point becomes a cluster. Pass a "
+                "bandwidth, or use ModalClustering.",
+                stacklevel=3,
+            )
+        return bandwidth
+
+    def _choose_seeds(self, rows: Floats, weights: Floats | None, sample: Sample) -> Floats | None:
+        """The seeds, or None for every point."""
+        if self.seeds is not None:
+            return check_points(self.seeds, rows.shape[1], name="seeds")
+        if not self.bin_seeding or self.bandwidth_ == 0:
+            return None
+        bins = bin_rows(rows, weights, self.bandwidth_)
+        kept = bins.frequent(self.min_bin_freq)
+        if not len(kept):
+            raise ValueError(
+                f"No bin holds min_bin_freq={self.min_bin_freq} points; the fullest holds "
+                f"{bins.masses.max():g}. Lower min_bin_freq or raise the bandwidth."
+            )
+        n_rows = len(rows) if weights is None else int(np.count_nonzero(weights))
+        if binning_failed(bins.masses[kept], n_rows, self.bandwidth_):
+            return None
+        seeds = bins.nodes[kept]
+        if rows.shape[1] > 3:  # from four features on, a bin's corners lie outside its window
+            unit = safe_unit(self.bandwidth_, sample.points)
+            scaled = sample if unit == 1 else Sample(sample.points / unit, None)
+            empty = scaled.window_sums(seeds / unit, self.bandwidth_ / unit)[:, -1] == 0
+            if empty.any():
+                seeds[empty] = bins.nearest_members(rows, kept[empty])
+        return seeds
+
+    def _find_centres(self, sample: Sample, places: Indices, seeds: Floats | None) -> Floats:
+        radius = self.bandwidth_
+        frame = exact_frame(sample.points, radius)
+        if frame is not None:
+            sample = Sample(frame.to_standard(sample.points), sample.weights)
+            seeds = None if seeds is None else frame.to_standard(seeds)
+            radius /= frame.scale[0]
+        climb = climb_flat(
+            lambda points: sample.window_sums(points, radius),
+            sample.points if seeds is None else seeds,
+            STOP * radius,
+            self.max_iter + 1,
+        )
+        if not climb.masses.any():
+            raise ValueError(
+                f"No point was within bandwidth={self.bandwidth_:f} of any seed. Move the seeds "
+                "or raise the bandwidth."
+            )
+        if not climb.converged:
+            warn_unconverged(self.max_iter)
+        self.n_iter_ = climb.n_steps - 1
+        centres = merge_ends(climb, radius, places if seeds is None else None)
+        return centres if frame is None else frame.points(centres)
+
+    def _pack(self, state: dict[str, Any]) -> None:
+        if "_nearest" in state:
+            state["_nearest"] = self._nearest.centres
+
+    def _unpack(self, state: dict[str, Any]) -> None:
+        if "_nearest" in state:
+            state["_nearest"] = NearestCentre(state["_nearest"], state["bandwidth_"])
+
+
+def mean_shift(
+    X: ArrayLike,
+    *,
+    bandwidth: float | None = None,
+    seeds: ArrayLike | None = None,
+    bin_seeding: bool = False,
+    min_bin_freq: int = 1,
+    cluster_all: bool = True,
+    max_iter: int = 300,
+    n_jobs: int | None = None,
+    sample_weight: ArrayLike | None = None,
+    verbose: bool | int = False,
+) -> tuple[np.ndarray, Indices]:
+    """The `cluster_centers_` and `labels_` of a `MeanShift` with these parameters."""
+    model = MeanShift(
+        bandwidth=bandwidth,
+        seeds=seeds,
+        bin_seeding=bin_seeding,
+        min_bin_freq=min_bin_freq,
+        cluster_all=cluster_all,
+        max_iter=max_iter,
+        n_jobs=n_jobs,
+        verbose=verbose,
+    ).fit(X, sample_weight=sample_weight)
+    return model.cluster_centers_, model.labels_
+
+
+def estimate_bandwidth(
+    X: ArrayLike,
+    *,
+    quantile: float = 0.3,
+    n_samples: int | None = None,
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+) -> np.float64:
+    """The mean radius that a point needs to enclose the share `quantile` of the data.
+
+    With `n_samples`, the data is that many rows, drawn by `random_state`.
+    """
+    if not isinstance(quantile, Real) or not 0 <= quantile <= 1:
+        raise ValueError(f"quantile must be a number from 0 to 1, got {quantile!r}.")
+    rows = check_points(X)
+    if n_samples is not None:
+        check_count("n_samples", n_samples, 1)
+        rows = rows[check_random_state(random_state).permutation(len(rows))[:n_samples]]
+    with threads.limit(n_jobs):
+        return np.float64(_mean_neighbour_distance(fold(rows, None)[0], quantile))
+
+
+def _mean_neighbour_distance(sample: Sample, quantile: float) -> float:
+    total = len(sample.points) if sample.weights is None else round(sample.weights.sum())
+    unit = safe_unit(0, sample.points)
+    scaled = Sample(sample.points / unit, sample.weights)
+    radii = compiled.enclosing_radii(scaled.tree, scaled.points, max(1, int(total * quantile)))
+    return float(np.average(radii, weights=sample.weights)) * unit
+
+
+def get_bin_seeds(X: Any, bin_size: float, min_bin_freq: int = 1) -> Any:
+    """The nodes of a grid of spacing `bin_size` to which at least `min_bin_freq` rows round.
+
+    X itself is returned if `bin_size` is 0, or if every row has a bin of its own.
+    """
+    if bin_size == 0:
+        return X
+    rows = check_points(X)
+    bins = bin_rows(rows, None, check_positive("bin_size", bin_size))
+    kept = bins.frequent(min_bin_freq)
+    return X if binning_failed(bins.masses[kept], len(rows), bin_size) else bins.nodes[kept]
