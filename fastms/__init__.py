@@ -1,3 +1,4 @@
+from fastms import plot
 from fastms._config import __version__, show_config
 from fastms._patch import patch_sklearn, unpatch_sklearn
 from fastms.densities.mixture import MixtureDensity
@@ -14,6 +15,7 @@ __all__ = [
     "get_bin_seeds",
     "mean_shift",
     "patch_sklearn",
+    "plot",
     "show_config",
     "unpatch_sklearn",
 ]
