@@ -17,7 +17,7 @@ def main() -> None:
     seconds = perf_counter() - start
 
     n_clusters = len(model.cluster_centers_)
-    print(f"Exact mean shift from all {len(X):,} points: {n_clusters} clusters in {seconds:.2f} s\n")
+    print(f"Exact mean shift on {len(X):,} points: {n_clusters} clusters in {seconds:.2f} s\n")
     for (x, y), size in zip(model.cluster_centers_, np.bincount(model.labels_), strict=True):
         print(f"  ({x:6.2f}, {y:6.2f})  {size:9,} points")
     print()
