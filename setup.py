@@ -5,6 +5,7 @@ UndefinedBehaviorSanitizer and Cython's bounds checks.
 """
 
 import os
+import platform
 import sysconfig
 import tempfile
 from glob import glob
@@ -18,6 +19,8 @@ from setuptools.errors import CompileError, LinkError
 SANITIZE = os.environ.get("FASTMS_SANITIZE") == "1"
 PLATFORM = sysconfig.get_platform()
 WINDOWS = PLATFORM.startswith("win")
+if PLATFORM.endswith("universal2"):  # the flags below suit one architecture at a time
+    os.environ.setdefault("ARCHFLAGS", f"-arch {platform.machine()}")
 
 AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2", "-mpopcnt"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]

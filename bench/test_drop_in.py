@@ -62,7 +62,7 @@ def test_no_arguments(row, load, name):
 
 def test_many_centres(row, load):
     X = load("blobs-1e6x2").X
-    model = row.time("blobs-1e6x2, h = 0.018", lambda: fastms.MeanShift(bandwidth=0.018).fit(X))
+    model = row.time("blobs-1e6x2, h = 0.027", lambda: fastms.MeanShift(bandwidth=0.027).fit(X))
     row.note(f"{len(model.cluster_centers_):,} centres")
 
 
