@@ -37,12 +37,22 @@ else:
     FLAGS += ["-DCYTHON_INLINE=inline __attribute__((always_inline))"]
     OPENMP = [(["-fopenmp"], ["-fopenmp"]), (["-Xpreprocessor", "-fopenmp"], ["-lomp"])]
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-O1", "-g"] * SANITIZE
+DIRECTIVES = {
+    "language_level": 3,
+    "cdivision": True,
+    "wraparound": False,
+    "boundscheck": SANITIZE,
+    "initializedcheck": SANITIZE,
+}
 
 
 class Build(build_ext):
     def build_extensions(self) -> None:
         compile_flags, link_flags = self.openmp_flags()
         for extension in self.extensions:
+            extension.sources = cythonize(
+                extension, build_dir=self.build_temp, compiler_directives=DIRECTIVES, force=True
+            )[0].sources
             extension.extra_compile_args += FLAGS + compile_flags + SANITIZERS
             extension.extra_link_args += link_flags + SANITIZERS
         self.parallel = self.parallel or os.cpu_count()
@@ -78,16 +88,4 @@ extensions = [
     )
     for name, flags in MODULES.items()
 ]
-directives = {
-    "language_level": 3,
-    "cdivision": True,
-    "wraparound": False,
-    "boundscheck": SANITIZE,
-    "initializedcheck": SANITIZE,
-}
-setup(
-    ext_modules=cythonize(
-        extensions, build_dir="build/cython", compiler_directives=directives, force=True
-    ),
-    cmdclass={"build_ext": Build},
-)
+setup(ext_modules=extensions, cmdclass={"build_ext": Build})

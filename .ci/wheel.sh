@@ -3,10 +3,8 @@
 # the sdist without its source folder, so that the tests there import the installed package.
 source "$(dirname "${BASH_SOURCE[0]}")/venv.sh"
 
-python -m pip install --quiet build setuptools Cython
-python -m build --no-isolation --outdir "$scratch" . > "$scratch/build.log" 2>&1 ||
-    { cat "$scratch/build.log"; exit 1; }
-grep -i "warning" "$scratch/build.log" || true
+python -m pip install --quiet build
+python -m build --outdir "$scratch" .
 cd "$scratch" || exit
 python -m pip install --quiet "$(echo fastms-*.whl)[test]"
 tar -xf fastms-*.tar.gz
