@@ -120,6 +120,24 @@ class MixtureDensity(Density):
         ]
         return Local(*(np.concatenate(parts) for parts in zip(*blocks, strict=True)))
 
+    def leaps(self, points: Floats, moves: Floats) -> Floats:
+        """Each move, as a share of the longest that cannot pass over a component unseen.
+
+        In a component's own metric, that is one standard deviation and half the way to its mean.
+        """
+        rows = max(1, BLOCK_SIZE // self._centres.size)
+        leaps = np.empty(len(points))
+        for first in range(0, len(points), rows):
+            block = slice(first, first + rows)
+            offsets = self._centres[:, :, None] - np.ascontiguousarray(points[block].T)
+            steps = np.broadcast_to(np.ascontiguousarray(moves[block].T), offsets.shape)
+            leaps[block] = (self._lengths(steps) / (1 + self._lengths(offsets) / 2)).max(axis=0)
+        return leaps
+
+    def _lengths(self, vectors: Floats) -> Floats:
+        white = self._times_whiteners("kij,kin->kjn", vectors)
+        return np.sqrt(np.einsum("kin,kin->kn", white, white))
+
     def _evaluate_block(self, points: Floats, order: int) -> Local:
         # Points run along the last axis, so that NumPy's inner loops are long.
         with np.errstate(over="ignore", invalid="ignore"):

@@ -1,0 +1,1 @@
+"""Gradient lines of any density, and moves between its level sets."""

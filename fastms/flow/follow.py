@@ -1,0 +1,163 @@
+"""`gradient_lines`: every scheme and flow of the two papers, on any density."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+
+from fastms._types import Floats, Indices
+from fastms._validation import check_count, check_positive
+from fastms.flow.clocks import NODES, Clock, GradientClock, LevelClock, fit_rises
+from fastms.flow.lines import GradientLines, Ledger
+from fastms.flow.rest import Outcome
+from fastms.flow.runge_kutta import along
+from fastms.flow.schemes import Walker
+from fastms.flow.terrain import Terrain
+from fastms.flow.tracer import TOLERANCE, Tracer
+
+FLOWS = ("mean_shift", "gradient", "log_gradient", "level", "projection")
+# The flow of ∇f spends its time in the tail, where a small slip makes it much earlier or later.
+GRADIENT_TOLERANCE = 1e-8
+
+
+def gradient_lines(
+    density: Any,
+    starts: ArrayLike,
+    flow: str = "mean_shift",
+    step: float | None = None,
+    max_iter: int = 10_000,
+) -> GradientLines:
+    """The line of ascent from each start to its mode.
+
+    Parameters
+    ----------
+    density : a fitted KernelDensity, a MixtureDensity, or a density of your own
+    starts : (n, d) array
+    flow : str
+        "mean_shift": the mean-shift iterates; it takes no step.
+        "gradient", "log_gradient", "level": the field ∇f, ∇f / f or ∇f / ‖∇f‖².
+        "projection": repeated metric projection onto the level that is `step` higher.
+    step : float, optional
+        The a of x + a · field(x). Without one, the field's flow is integrated adaptively, to 1e-4
+        of the density's length scale.
+    max_iter : int
+        The most steps of one line.
+
+    Returns
+    -------
+    GradientLines, with `lines[i]`, `lines.ends`, `lines.converged` and `lines.at(t)`
+
+    Examples
+    --------
+    >>> from fastms import MixtureDensity
+    >>> mixture = MixtureDensity([0.7, 0.3], [[0.0], [3.0]], [1.0, 0.3**2])
+    >>> lines = gradient_lines(mixture, [[1.8], [2.5]], flow="log_gradient")
+    >>> abs(lines.ends).round(4)
+    array([[0.    ],
+           [2.9979]])
+    """
+    step = _check_scheme(flow, step)
+    max_iter = check_count("max_iter", max_iter, 1)
+    terrain = Terrain(density)
+    X = terrain.check(starts, "starts")
+    if step is None and flow != "mean_shift":
+        lines, outcomes = _integrate(terrain, X, flow, max_iter)
+    else:
+        lines, outcomes = _iterate(terrain, X, flow, step, max_iter)
+    if not lines.converged.all():
+        warnings.warn(_explain(outcomes, flow, step, max_iter), ConvergenceWarning, stacklevel=2)
+    return lines
+
+
+def _check_scheme(flow: Any, step: Any) -> float | None:
+    if not isinstance(flow, str) or flow not in FLOWS:
+        raise ValueError(f"flow must be one of {', '.join(map(repr, FLOWS))}, got {flow!r}.")
+    if flow == "mean_shift" and step is not None:
+        raise ValueError(
+            "flow='mean_shift' takes no step, as the bandwidth sets it. For a step of your own, "
+            "use flow='log_gradient'."
+        )
+    if flow == "projection" and step is None:
+        raise ValueError(
+            "flow='projection' needs a step, the gap between levels. Its limit for small steps "
+            "is flow='level'."
+        )
+    return None if step is None else check_positive("step", step)
+
+
+def _iterate(
+    terrain: Terrain, X: Floats, flow: str, step: float | None, max_iter: int
+) -> tuple[GradientLines, Indices]:
+    walker = Walker(terrain, terrain.from_user(X), flow, step)
+    rounds = [(rows, terrain.to_user(ends)) for rows, ends in walker.steps(max_iter)]
+    ledger = Ledger(len(X), [rows for rows, _ in rounds])
+    vertices = ledger.arrange(X, [ends for _, ends in rounds])
+    numbers = np.arange(len(vertices)) - ledger.bounds[:-1].repeat(np.diff(ledger.bounds))
+    converged = walker.outcomes == Outcome.AT_REST
+    return GradientLines(
+        ledger.bounds, vertices, numbers * (step or 1.0), converged
+    ), walker.outcomes
+
+
+def _integrate(
+    terrain: Terrain, X: Floats, flow: str, max_iter: int
+) -> tuple[GradientLines, Indices]:
+    n, d = X.shape
+    tolerance = GRADIENT_TOLERANCE if flow == "gradient" else TOLERANCE
+    tracer = Tracer(terrain, terrain.from_user(X), max_iter, tolerance)
+    starts, first_heights = tracer.points.copy(), tracer.log_density.copy()
+    rounds = list(tracer.steps())
+    ledger = Ledger(n, [steps.rows for steps in rounds])
+    points = ledger.arrange(starts, [steps.ends for steps in rounds])
+    bends = ledger.arrange(np.zeros((n, 3, d)), [steps.bends for steps in rounds])
+    log_durations = ledger.arrange(np.full(n, -np.inf), [np.log(s.durations) for s in rounds])
+    log_durations += 2 * math.log(terrain.unit)
+
+    clock: Clock | None = None
+    if flow != "log_gradient":
+        heights = ledger.arrange(first_heights, [steps.log_density for steps in rounds])
+        later = np.delete(np.arange(len(points)), ledger.bounds[:-1])
+        coefficients = np.zeros((len(points), len(NODES)))
+        coefficients[later] = _rises(terrain, points, bends, heights, later)
+        clock = (GradientClock if flow == "gradient" else LevelClock)(coefficients)
+        log_durations[later] = type(clock)(coefficients[later]).log_durations(
+            heights[later - 1], log_durations[later]
+        )
+    with np.errstate(over="ignore"):
+        times = ledger.accumulate(np.exp(log_durations))
+
+    vertices = terrain.to_user(points)
+    vertices[ledger.bounds[:-1]] = X
+    bends *= terrain.unit
+    converged = tracer.outcomes == Outcome.AT_REST
+    return GradientLines(ledger.bounds, vertices, times, converged, bends, clock), tracer.outcomes
+
+
+def _rises(
+    terrain: Terrain, points: Floats, bends: Floats, heights: Floats, steps: Indices
+) -> Floats:
+    """The rise of log f within the steps into these vertices, as a clock keeps it."""
+    starts, bends = points[steps - 1], bends[steps]
+    moves = points[steps] - starts
+    inner = [terrain.log_density(starts + along(moves, bends, np.array([s]))) for s in NODES[:-1]]
+    return fit_rises(np.column_stack([*inner, heights[steps]]) - heights[steps - 1, None])
+
+
+def _explain(outcomes: Indices, flow: str, step: float | None, max_iter: int) -> str:
+    advice = "Raise max_iter."
+    if step is not None:
+        advice = f"step={step:g} may be so small that they creep, or so large that they oscillate."
+    if flow == "gradient" and step is not None:
+        advice += " Where f is tiny or underflows, so does ∇f: use flow='log_gradient'."
+    causes = {
+        Outcome.NO_DENSITY: "start where the density is 0 or underflows, and have no way up.",
+        Outcome.OVERSHOT: f"diverged or oscillated, as step={step} is too large for them.",
+        Outcome.MOVING: f"had not arrived after max_iter={max_iter} steps. {advice}",
+    }
+    counts = {outcome: np.count_nonzero(outcomes == outcome) for outcome in causes}
+    return f"{sum(counts.values())} of {len(outcomes)} lines did not converge. " + " ".join(
+        f"{count} {causes[outcome]}" for outcome, count in counts.items() if count
+    )

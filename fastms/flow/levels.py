@@ -1,0 +1,143 @@
+"""Moving points onto a level set {f = level}: along the flow, or by the shortest way."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastms._types import Floats
+from fastms.flow.projection import Projector
+from fastms.flow.rest import Outcome
+from fastms.flow.roots import crossings
+from fastms.flow.runge_kutta import along
+from fastms.flow.summits import GRAZING
+from fastms.flow.surface import LANDING
+from fastms.flow.terrain import Terrain, take
+from fastms.flow.tracer import Tracer
+
+# Lines that draw together uphill spread downhill, and with them their errors.
+TOLERANCE = 1e-8
+MOST_STEPS = 10_000
+
+
+def climb_to_level(
+    density: Any,
+    points: ArrayLike,
+    level: ArrayLike | None = None,
+    *,
+    log_level: ArrayLike | None = None,
+) -> Floats:
+    """Where the gradient line through each point meets the level, uphill or downhill.
+
+    Parameters
+    ----------
+    density : a fitted KernelDensity, a MixtureDensity, or a density of your own
+    points : (n, d) array
+    level, log_level : float or (n,) array
+        The value of f to reach, or its logarithm. Give one of them.
+
+    Returns
+    -------
+    (n, d) array. Rows whose line ends short of the level are NaN, and one warning counts them.
+
+    Examples
+    --------
+    >>> from fastms import MixtureDensity
+    >>> normal = MixtureDensity([1], [[0.0]], [1.0])
+    >>> climb_to_level(normal, [[-3.0], [0.5]], normal.density([[1.0]])[0]).round(6)
+    array([[-1.],
+           [ 1.]])
+    """
+    terrain = Terrain(density)
+    X = terrain.check(points, "points")
+    log_levels = _check_levels(level, log_level, len(X))
+    starts = terrain.from_user(X)
+    gaps = log_levels - terrain.log_density(starts)
+    ends = starts.copy()
+    for sign in (1.0, -1.0):
+        rows = np.flatnonzero(sign * gaps > LANDING)
+        if len(rows):
+            ends[rows] = _follow(terrain, starts[rows], log_levels[rows], sign)
+    return _report(terrain, X, starts, ends, "their gradient lines end short of it")
+
+
+def project_to_level(
+    density: Any,
+    points: ArrayLike,
+    level: ArrayLike | None = None,
+    *,
+    log_level: ArrayLike | None = None,
+) -> Floats:
+    """The point of the level set that is nearest to each point, in Euclidean distance.
+
+    For a higher level, only the point's own component of {f ≥ f(point)} counts. The parameters
+    and the result are those of `climb_to_level`.
+
+    Examples
+    --------
+    >>> from fastms import MixtureDensity
+    >>> normal = MixtureDensity([1], [[0.0, 0.0]], [1.0])
+    >>> project_to_level(normal, [[3.0, 4.0]], normal.density([[1.0, 0.0]])[0]).round(6)
+    array([[0.6, 0.8]])
+    """
+    terrain = Terrain(density)
+    X = terrain.check(points, "points")
+    log_levels = _check_levels(level, log_level, len(X))
+    starts = terrain.from_user(X)
+    local = terrain.evaluate(starts, 1)
+    ends = starts.copy()
+    rows = np.flatnonzero(np.abs(log_levels - local.log_density) > LANDING)
+    projector = Projector(terrain, starts)
+    ends[rows] = projector.project(starts[rows], take(local, rows), log_levels[rows])
+    return _report(terrain, X, starts, ends, "their components of {f ≥ f(point)} do not reach it")
+
+
+def _follow(terrain: Terrain, starts: Floats, log_levels: Floats, sign: float) -> Floats:
+    tracer = Tracer(terrain, starts, MOST_STEPS, TOLERANCE, sign, log_levels)
+    moves, bends = np.zeros_like(starts), np.zeros((len(starts), 3, terrain.d))
+    for steps in tracer.steps():
+        moves[steps.rows], bends[steps.rows] = steps.moves, steps.bends
+    misses = tracer.log_density - log_levels
+    ends = np.where((sign * misses >= -GRAZING)[:, None], tracer.points, np.nan)
+
+    past = np.flatnonzero(tracer.outcomes == Outcome.AT_LEVEL)
+    moves, bends, log_levels = moves[past], bends[past], log_levels[past]
+    before = tracer.points[past] - moves
+    shares = crossings(
+        lambda rows, s: (
+            terrain.log_density(before[rows] + along(moves[rows], bends[rows], s))
+            - log_levels[rows]
+        ),
+        terrain.log_density(before) - log_levels,
+        misses[past],
+        LANDING,
+    )
+    ends[past] = before + along(moves, bends, shares)
+    return ends
+
+
+def _check_levels(level: Any, log_level: Any, n: int) -> Floats:
+    if (level is None) == (log_level is None):
+        raise ValueError("Give either level or log_level.")
+    name, given = ("level", level) if log_level is None else ("log_level", log_level)
+    values = np.asarray(given)
+    if values.dtype.kind not in "iuf" or values.shape not in ((), (1,), (n,)):
+        raise ValueError(f"{name} must be one number, or one for each of the {n} points.")
+    values = np.broadcast_to(values.astype(np.float64), n)
+    if not np.isfinite(values).all():
+        raise ValueError(f"{name} must be finite.")
+    if log_level is not None:
+        return values
+    if values.min() <= 0:
+        raise ValueError("level must be positive. Where densities underflow, pass log_level.")
+    return np.log(values)
+
+
+def _report(terrain: Terrain, X: Floats, starts: Floats, ends: Floats, cause: str) -> Floats:
+    if missing := np.count_nonzero(np.isnan(ends[:, 0])):
+        warnings.warn(
+            f"{missing} of {len(X)} points cannot reach the level: {cause}. Their rows are NaN.",
+            stacklevel=3,
+        )
+    return np.where(ends == starts, X, terrain.to_user(ends))

@@ -1,0 +1,141 @@
+"""The lines that `gradient_lines` returns."""
+
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastms._stored import Stored
+from fastms._types import Floats, Indices, Mask
+from fastms.flow.clocks import Clock
+from fastms.flow.runge_kutta import along
+
+
+class Ledger:
+    """Sorts what was recorded round by round into one run of vertices for each of n lines."""
+
+    def __init__(self, n: int, rounds: Sequence[Indices]) -> None:
+        counts = np.ones(n, np.int64)
+        numbers = []
+        for rows in rounds:
+            numbers.append(counts[rows])
+            counts[rows] += 1
+        self.bounds = np.append(0, counts.cumsum())
+        self.places = [self.bounds[rows] + k for rows, k in zip(rounds, numbers, strict=True)]
+
+    def arrange(self, at_starts: Floats, by_round: Sequence[Floats]) -> Floats:
+        values = np.empty((self.bounds[-1], *at_starts.shape[1:]))
+        values[self.bounds[:-1]] = at_starts
+        for places, part in zip(self.places, by_round, strict=True):
+            values[places] = part
+        return values
+
+    def accumulate(self, values: Floats) -> Floats:
+        """Running sums within each line."""
+        sums = values.copy()
+        for places in self.places:
+            sums[places] += sums[places - 1]
+        return sums
+
+
+class GradientLines(Stored):
+    """One line for each start. `lines[i]` is the (m, d) array of its vertices, the start first.
+
+    Attributes
+    ----------
+    ends : (n, d) array
+        Each line's last vertex.
+    converged : (n,) booleans
+        Whether it ended on a critical point. That is a mode, unless the start lies on a saddle or
+        a minimum, or exactly on a border between basins.
+    n_steps : (n,) integers
+        Its vertices, less one.
+    """
+
+    def __init__(
+        self,
+        bounds: Indices,
+        vertices: Floats,
+        times: Floats,
+        converged: Mask,
+        bends: Floats | None = None,
+        clock: Clock | None = None,
+    ) -> None:
+        # `bends` and `clock` describe the step into each vertex.
+        self._bounds, self._vertices, self._times = bounds, vertices, times
+        self._bends, self._clock = bends, clock
+        vertices.flags.writeable = times.flags.writeable = False
+        self.ends = vertices[bounds[1:] - 1]
+        self.converged = converged
+        self.n_steps = np.diff(bounds) - 1
+
+    def __repr__(self) -> str:
+        return (
+            f"<GradientLines: {len(self)} lines in {self.ends.shape[1]}-D, "
+            f"{np.count_nonzero(self.converged)} converged>"
+        )
+
+    def __len__(self) -> int:
+        return len(self.ends)
+
+    def __iter__(self) -> Iterator[Floats]:
+        return (self[line] for line in range(len(self)))
+
+    def __getitem__(self, line: int) -> Floats:
+        return self._vertices[self._run(line)]
+
+    def times(self, line: int) -> Floats:
+        """The time of each vertex of a line."""
+        return self._times[self._run(line)]
+
+    def curve(self, line: int, pieces: int = 8) -> Floats:
+        """A line for drawing: its vertices, with each step of a flow cut into `pieces`."""
+        run = self._run(line)
+        if self._bends is None:
+            return self._vertices[run]
+        steps = np.arange(run.start + 1, run.stop)
+        shares = np.tile(np.arange(pieces) / pieces, len(steps))
+        return np.vstack([self._within(steps.repeat(pieces), shares), self._vertices[run][-1:]])
+
+    def at(self, t: ArrayLike) -> Floats:
+        """Each line's position at the time t, or at its own time in t; shape (n, d).
+
+        A stepped line is straight between vertices, and a finished line stays at its end.
+        """
+        times = self._check_times(t)
+        positions = np.where(times[:, None] == 0, self._vertices[self._bounds[:-1]], self.ends)
+        rows = np.flatnonzero((times > 0) & (times < self._times[self._bounds[1:] - 1]))
+        times = times[rows]
+        before, after = self._bounds[rows], self._bounds[rows + 1] - 1
+        for _ in range(int(self.n_steps.max()).bit_length()):
+            middle = (before + after) // 2
+            passed = self._times[middle] <= times
+            before, after = np.where(passed, middle, before), np.where(passed, after, middle)
+        shares = (times - self._times[before]) / (self._times[after] - self._times[before])
+        if self._clock is not None:
+            shares = self._clock.shares(after, shares)
+        positions[rows] = self._within(after, shares)
+        return positions
+
+    def _within(self, steps: Indices, shares: Floats) -> Floats:
+        starts = self._vertices[steps - 1]
+        moves = self._vertices[steps] - starts
+        if self._bends is None:
+            return starts + shares[:, None] * moves
+        return starts + along(moves, self._bends[steps], shares)
+
+    def _run(self, line: int) -> slice:
+        if not -len(self) <= operator.index(line) < len(self):
+            raise IndexError(f"There is no line {line} among {len(self)} lines.")
+        line %= len(self)
+        return slice(self._bounds[line], self._bounds[line + 1])
+
+    def _check_times(self, t: Any) -> Floats:
+        times = np.asarray(t)
+        if times.dtype.kind not in "iuf" or times.shape not in ((), (len(self),)):
+            raise ValueError(f"t must be one number, or one for each of the {len(self)} lines.")
+        if not (times >= 0).all():
+            raise ValueError("t must not be negative or NaN.")
+        return np.broadcast_to(times.astype(np.float64), len(self))

@@ -1,0 +1,56 @@
+"""When a line has ended, and how.
+
+A short step proves nothing: steps are short on every flat slope and beside every saddle. A line
+rests when Newton's step, the distance to the critical point, is short. Along an axis that repels
+it must be next to nothing, or the line would yet leave.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+
+from fastms._types import Floats, Indices, Mask
+from fastms.flow.terrain import Terrain, batches, norms
+
+ON_THE_POINT = 1e-8  # in length scales
+ROUNDING = 1e-14  # of a standard gradient, for each length scale from the origin
+
+
+class Outcome(IntEnum):
+    MOVING = 0
+    AT_REST = 1
+    AT_LEVEL = 2
+    NO_DENSITY = 3  # f is 0 at the start
+    OVERSHOT = 4  # a fixed step was too large
+    AT_SUMMIT = 5  # no level lies a whole step higher
+
+
+class Rest:
+    """Tests n lines, reading a Hessian only once a line's shift has become short."""
+
+    def __init__(self, terrain: Terrain, n: int, tolerance: float, sign: float = 1.0) -> None:
+        self.terrain, self.tolerance, self.sign = terrain, tolerance, sign
+        self._gates = np.full(n, np.inf)
+
+    def check(self, rows: Indices, points: Floats, shifts: Floats) -> tuple[Mask, Floats]:
+        """Which of these lines rest, and the move from each of those to its critical point."""
+        lengths = self.terrain.lengths(shifts)
+        short = lengths <= self.tolerance + ROUNDING * self.terrain.lengths(points)
+        due = np.flatnonzero(short & (lengths <= self._gates[rows]))
+        self._gates[rows[~short]] = np.inf
+        self._gates[rows[due]] = lengths[due] / 2
+        resting, moves = np.zeros(len(rows), bool), np.zeros_like(points)
+        for part in batches(due, self.terrain.d**2):
+            resting[part], moves[part] = self._newton(self.terrain.standard(points[part]))
+        return resting, moves[resting]
+
+    def _newton(self, standard: Floats) -> tuple[Mask, Floats]:
+        local = self.terrain.field.evaluate(standard, 2)
+        curvatures, axes = np.linalg.eigh(local.hessian)
+        slopes = np.einsum("kij,ki->kj", axes, local.gradient)
+        limits = np.where(self.sign * curvatures < 0, self.tolerance, ON_THE_POINT)
+        near = np.abs(slopes) < limits * np.abs(curvatures)
+        level = np.abs(slopes) <= ROUNDING * (1 + norms(standard))[:, None]
+        along = -np.divide(slopes, curvatures, out=np.zeros_like(slopes), where=near)
+        moves = self.terrain.shape.vectors(np.einsum("kij,kj->ki", axes, along))
+        return (near | level).all(axis=1), moves

@@ -1,0 +1,113 @@
+"""Which modes share a point's component of {f ≥ f(point)}: a question for the cluster tree.
+
+The tree is built when first needed, and again if a point climbs to a mode that it lacks.
+"""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from fastms._types import Floats, Indices, Mask
+from fastms.densities.field import KernelField
+from fastms.densities.frame import Frame
+from fastms.densities.mixture import MixtureDensity
+from fastms.flow.terrain import Terrain, norms
+from fastms.modes import find_basins
+from fastms.tree.hierarchy import ClusterTree
+
+N_NEIGHBOURS = 16  # modes that are looked at around a point
+N_SUMMITS = 4  # and how many of them are kept
+SAME_MODE = 0.02  # in length scales
+MOST_CLIMBING_STEPS = 2000
+# A level above a mode by less than this share is met at the mode.
+GRAZING = 1e-9
+# A density that does not say where its mass lies is probed at these distances from the starts.
+PROBE_RADII = 2.0 ** np.arange(0, 8, 0.5)
+N_PROBES = 2048
+
+
+def directions(count: int, d: int) -> Floats:
+    """Fixed unit vectors, spread over the sphere, and on no axis or diagonal."""
+    if d == 1:
+        return np.array([[1.0], [-1.0]])
+    if d == 2:
+        angles = 2 * np.pi * (np.arange(count) + 0.3) / count
+        return np.column_stack([np.cos(angles), np.sin(angles)])
+    vectors = np.random.default_rng(0).normal(size=(count, d))
+    vectors /= norms(vectors)[:, None]
+    return np.vstack([vectors, -vectors])
+
+
+class Summits:
+    def __init__(self, terrain: Terrain, starts: Floats) -> None:
+        self.terrain, self._starts = terrain, starts
+        self._tree: ClusterTree | None = None
+
+    def above(self, points: Floats, floors: Floats, log_levels: Floats) -> Floats:
+        """Modes of each point's component that reach its level, (n, 1 + N_SUMMITS, d).
+
+        The highest comes first, then the nearest. NaN fills the rest.
+        """
+        summits = np.full((len(points), 1 + N_SUMMITS, self.terrain.d), np.nan)
+        rows = np.flatnonzero(floors > -np.inf)
+        if not len(rows):
+            return summits
+        points, floors, lowest = points[rows], floors[rows, None], log_levels[rows, None] - GRAZING
+        own = self._locate(points)[:, None]
+        tops = self._highest(own, floors)
+        tall = np.flatnonzero(self._heights >= lowest.min())
+        if not len(tall):
+            return summits
+        ranks = np.arange(1, min(N_NEIGHBOURS, len(tall)) + 1)
+        modes = np.hstack([tops, tall[KDTree(self._modes[tall]).query(points, ranks)[1]]])
+        wanted = (self._heights[modes] >= lowest) & (self._highest(modes, floors) == tops)
+        wanted[:, 1:] &= modes[:, 1:] != tops
+        places = wanted.cumsum(axis=1) - 1
+        at, columns = np.nonzero(wanted & (places <= N_SUMMITS))
+        summits[rows[at], places[at, columns]] = self._modes[modes[at, columns]]
+        return summits
+
+    def connected(self, points: Floats, others: Floats, floors: Floats) -> Mask:
+        """Whether each pair, both at or above the floor, is joined above it."""
+        own, theirs = self._highest(
+            self._locate(np.vstack([points, others])).reshape(2, -1), floors
+        )
+        return own == theirs
+
+    def _highest(self, modes: Indices, floors: Floats) -> Indices:
+        """The highest mode that each mode is joined to above the floor."""
+        assert self._tree is not None
+        passes = self._tree.log_saddle_heights - self.terrain.frame.log_volume
+        while (joined := passes[modes] >= floors).any():
+            modes = np.where(joined, self._tree.parents[modes], modes)
+        return modes
+
+    def _locate(self, points: Floats) -> Indices:
+        """The tree's row for the mode of each point."""
+        standard = np.ascontiguousarray(self.terrain.standard(points))
+        found = find_basins(self.terrain.field, standard, MOST_CLIMBING_STEPS)
+        if self._tree is None:
+            self._build(None if isinstance(self.terrain.field, KernelField) else self._landmarks())
+        gaps, rows = self._index.query(found.modes)
+        if (gaps > SAME_MODE).any():
+            self._build(np.vstack([self._climbers, found.modes[gaps > SAME_MODE]]))
+            rows = self._index.query(found.modes)[1]
+        return rows[found.labels]
+
+    def _landmarks(self) -> Floats:
+        field, d = self.terrain.field, self.terrain.d
+        starts = self.terrain.standard(self._starts[:: 1 + len(self._starts) // N_PROBES])
+        if isinstance(field, MixtureDensity):
+            return np.vstack([starts, field.means])
+        rng = np.random.default_rng(0)
+        offsets = rng.choice(PROBE_RADII, (N_PROBES, 1)) * rng.normal(size=(N_PROBES, d)) / d**0.5
+        return np.vstack([starts, rng.choice(starts, N_PROBES) + offsets])
+
+    def _build(self, climbers: Floats | None) -> None:
+        field, d = self.terrain.field, self.terrain.d
+        found = find_basins(field, climbers, MOST_CLIMBING_STEPS)
+        self._climbers = field.points if climbers is None else climbers
+        same = Frame(np.zeros(d), np.ones(d))
+        self._tree = ClusterTree(same, field, found.modes, self._climbers, found.labels)
+        self._index = KDTree(found.modes)
+        self._modes = self.terrain.shape.vectors(found.modes)
+        self._heights = self._tree.log_heights - self.terrain.frame.log_volume

@@ -1,0 +1,97 @@
+"""A density in the coordinates that the flows use.
+
+A gradient line depends on the metric, and the papers' is the Euclidean one of the user's
+coordinates x. So points move in u = (x − origin) / unit, which keeps every angle and takes out
+the offset and the unit. Errors are measured in the density's standard coordinates, where its
+detail has size 1 in every direction.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastms._types import Floats, Indices
+from fastms._validation import check_points
+from fastms.densities.adapter import as_density
+from fastms.densities.frame import Frame
+from fastms.densities.mixture import MixtureDensity
+from fastms.densities.protocol import NOT_ASKED, Local
+
+# The most numbers in one batch of Hessians.
+BATCH_VALUES = 2**22
+
+
+def dots(a: Floats, b: Floats) -> Floats:
+    return np.einsum("...i,...i->...", a, b)
+
+
+def norms(vectors: Floats) -> Floats:
+    return np.sqrt(dots(vectors, vectors))
+
+
+def take(local: Local, rows: Any) -> Local:
+    return Local(*(part[rows] if part.size else part for part in local))
+
+
+def batches(rows: Indices, values_each: int) -> Iterator[Indices]:
+    size = max(1, BATCH_VALUES // values_each)
+    return (rows[first : first + size] for first in range(0, len(rows), size))
+
+
+class Terrain:
+    """`field` is the density in standard coordinates, and `shape` maps those to u."""
+
+    def __init__(self, density: Any) -> None:
+        self.density = as_density(density)
+        self.frame, self.field = self.density.standardised()
+        self.d = self.density.n_features_in_
+        self.unit = float(self.frame.axis_scales.min())
+        self.shape = Frame(np.zeros(self.d), self.frame.scale / self.unit)
+        self._round = self.shape.scale.ndim == 1 and bool((self.shape.scale == 1).all())
+        self._log_volume = self.frame.log_volume
+
+    def check(self, points: ArrayLike, name: str) -> Floats:
+        return check_points(points, self.d, name)
+
+    def from_user(self, points: Floats) -> Floats:
+        return (points - self.frame.origin) / self.unit
+
+    def to_user(self, points: Floats) -> Floats:
+        return points * self.unit + self.frame.origin
+
+    def standard(self, vectors: Floats) -> Floats:
+        return vectors if self._round else self.shape.to_standard(vectors)
+
+    def lengths(self, vectors: Floats) -> Floats:
+        """Lengths in standard coordinates."""
+        return norms(self.standard(vectors))
+
+    def evaluate(self, points: Floats, order: int) -> Local:
+        """The user's log density, with its shift and derivatives in u."""
+        local = self.field.evaluate(np.ascontiguousarray(self.standard(points)), order)
+        log_density = local.log_density - self._log_volume
+        if self._round or order == 0:
+            return Local(log_density, *local[1:])
+        return Local(
+            log_density,
+            self.shape.vectors(local.shift),
+            self.shape.gradients(local.gradient),
+            self.shape.hessians(local.hessian) if order == 2 else NOT_ASKED,
+        )
+
+    def log_density(self, points: Floats) -> Floats:
+        """At points of any shape (..., d)."""
+        if not points.size:
+            return np.empty(points.shape[:-1])
+        return self.evaluate(points.reshape(-1, self.d), 0).log_density.reshape(points.shape[:-1])
+
+    def leaps(self, points: Floats, shifts: Floats, moves: Floats) -> Floats:
+        """Each move, as a share of the longest that cannot pass over a hill unseen.
+
+        That is one length scale, and half the way to the nearest mass.
+        """
+        if isinstance(self.field, MixtureDensity):
+            return self.field.leaps(self.standard(points), self.standard(moves))
+        return self.lengths(moves) / (1 + self.lengths(shifts) / 2)

@@ -1,0 +1,132 @@
+"""Adaptive integration of the flow of ∇ log f, up or down.
+
+The flows of ∇f and of ∇f / ‖∇f‖² run along the same curves, so this one serves for all three. It
+alone is regular both at the modes and in the tails, where f underflows.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fastms._types import Floats, Indices
+from fastms.densities.protocol import Local
+from fastms.flow.rest import ROUNDING, Outcome, Rest
+from fastms.flow.runge_kutta import explicit_step, implicit_step
+from fastms.flow.terrain import Terrain, batches, dots, norms, take
+
+TOLERANCE = 5e-7  # the error of one step, in length scales
+ARRIVAL = 1e-5  # from this near its critical point, a line goes straight there
+FAR_TOLERANCE = 1e-3  # what each length scale between a line and the mass adds to 1
+# Strained steps after which a line goes to the implicit pair, besides one for each feature.
+PATIENCE = 12
+
+
+class Steps(NamedTuple):
+    """One step of some of the lines."""
+
+    rows: Indices
+    ends: Floats
+    log_density: Floats  # at the ends
+    durations: Floats
+    moves: Floats
+    bends: Floats
+
+
+class Tracer:
+    """Lines from `starts`. Each stops at a critical point, or once past its log level."""
+
+    def __init__(
+        self,
+        terrain: Terrain,
+        starts: Floats,
+        max_iter: int,
+        tolerance: float = TOLERANCE,
+        sign: float = 1.0,
+        log_levels: Floats | None = None,
+    ) -> None:
+        n = len(starts)
+        self.terrain, self.max_iter, self.tolerance, self.sign = terrain, max_iter, tolerance, sign
+        self.log_levels = np.full(n, sign * np.inf) if log_levels is None else log_levels
+        self.points = starts.copy()
+        self._first = local = terrain.evaluate(starts, 1)
+        self.log_density = local.log_density.copy()
+        self._rest = Rest(terrain, n, ARRIVAL, sign)
+        self._attempts, self._strain = np.zeros(n, np.int64), np.zeros(n, np.int64)
+        # The mean shift is a step of about the time that the flow needs to turn.
+        self._durations = 0.1 * np.divide(
+            np.abs(dots(local.shift, local.gradient)),
+            speeds := dots(local.gradient, local.gradient),
+            out=np.ones(n),
+            where=(speeds > 0) & (norms(local.shift) > 0),
+        )
+        self.outcomes = np.where(self.log_density > -np.inf, Outcome.MOVING, Outcome.NO_DENSITY)
+        rows = self._moving()
+        self.outcomes[rows[self._rest.check(rows, starts[rows], local.shift[rows])[0]]] = (
+            Outcome.AT_REST
+        )
+
+    def steps(self) -> Iterator[Steps]:
+        """Run to the end. `points`, `log_density` and `outcomes` follow."""
+        rows = self._moving()
+        yield from self._advance(rows, take(self._first, rows), stiff=False)
+        for part in batches(self._moving(), self.terrain.d**2):
+            yield from self._advance(part, self.terrain.evaluate(self.points[part], 2), stiff=True)
+
+    def run(self) -> "Tracer":
+        for _ in self.steps():
+            pass
+        return self
+
+    def _moving(self) -> Indices:
+        return np.flatnonzero((self.outcomes == Outcome.MOVING) & (self._attempts < self.max_iter))
+
+    def _advance(self, rows: Indices, local: Local, stiff: bool) -> Iterator[Steps]:
+        terrain = self.terrain
+        method, order = (implicit_step, 4) if stiff else (explicit_step, 5)
+        while len(rows):
+            points = self.points[rows]
+            attempt = method(terrain, points, local, self._durations[rows], self.sign)
+            allowed = self.tolerance * (1 + FAR_TOLERANCE * terrain.lengths(local.shift))
+            errors = attempt.errors / (allowed + ROUNDING * terrain.lengths(points))
+            excess = np.fmax(
+                errors ** (1 / order), terrain.leaps(points, local.shift, attempt.moves)
+            )
+            excess[np.isnan(errors)] = np.inf
+            self._durations[rows] = attempt.durations * 0.9 / excess.clip(0.2, 5)
+            self._attempts[rows] += 1
+
+            good = np.flatnonzero(excess <= 1)
+            reached = take(attempt.local, good)
+            for old, new in zip(local, reached, strict=True):
+                if new.size:
+                    old[good] = new
+            self._strain[rows[good]] += attempt.strained[good]
+            parts = (attempt.durations[good], attempt.moves[good], attempt.bends[good])
+            yield self._move(rows[good], reached.log_density, *parts)
+            yield from self._finish(rows[good], reached)
+
+            going = (self.outcomes[rows] == Outcome.MOVING) & (self._attempts[rows] < self.max_iter)
+            if not stiff:
+                going &= self._strain[rows] < PATIENCE + terrain.d
+            if not going.all():
+                rows, local = rows[going], take(local, going)
+
+    def _move(
+        self, rows: Indices, log_density: Floats, durations: Floats, moves: Floats, bends: Floats
+    ) -> Steps:
+        self.points[rows] = ends = self.points[rows] + moves
+        self.log_density[rows] = log_density
+        return Steps(rows, ends, log_density, durations, moves, bends)
+
+    def _finish(self, rows: Indices, local: Local) -> Iterator[Steps]:
+        past = self.sign * (local.log_density - self.log_levels[rows]) >= 0
+        self.outcomes[rows[past]] = Outcome.AT_LEVEL
+        free = np.flatnonzero(~past)
+        resting, moves = self._rest.check(rows[free], self.points[rows[free]], local.shift[free])
+        if len(moves):
+            free = free[resting]
+            self.outcomes[rows[free]] = Outcome.AT_REST
+            tops = local.log_density[free] + dots(local.gradient[free], moves) / 2
+            bends = np.zeros((len(moves), 3, self.terrain.d))
+            yield self._move(rows[free], tops, self._durations[rows[free]], moves, bends)
