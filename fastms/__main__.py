@@ -9,7 +9,7 @@ from fastms import MeanShift, show_config
 
 def main() -> None:
     rng = np.random.default_rng(0)
-    centres = 5.0 * np.indices((4, 2)).reshape(2, -1).T
+    centres = 8.0 * np.indices((4, 2)).reshape(2, -1).T
     X = rng.choice(centres, 1_000_000) + rng.normal(size=(1_000_000, 2))
 
     start = perf_counter()

@@ -58,6 +58,12 @@ class MeanShift(ClusterMixin, Estimator):
     labels_ : (n,) array
     bandwidth_ : float
     n_iter_ : int, the iterations of the longest climb
+
+    Examples
+    --------
+    >>> MeanShift(bandwidth=2).fit([[0], [1], [10]], sample_weight=[3, 1, 1]).cluster_centers_
+    array([[ 0.25],
+           [10.  ]])
     """
 
     def __init__(
@@ -101,7 +107,16 @@ class MeanShift(ClusterMixin, Estimator):
         """The nearest centre of each row, however far it is."""
         check_is_fitted(self)
         with threads.limit(self.n_jobs):
-            return self._nearest.labels(as_rows(check_data(self, X, reset=False)))
+            return self._current_centres().labels(as_rows(check_data(self, X, reset=False)))
+
+    def _current_centres(self) -> NearestCentre:
+        """What the fit built, unless the user has since changed `cluster_centers_`."""
+        shown = np.asarray(self.cluster_centers_)
+        built = getattr(self, "_nearest", None)
+        if built and np.array_equal(built.centres.astype(shown.dtype, copy=False), shown):
+            return built
+        n_features = getattr(self, "n_features_in_", None)
+        return NearestCentre(check_points(shown, n_features, "cluster_centers_"), 0.0)
 
     def _check_parameters(self) -> None:
         if self.bandwidth is not None:
@@ -237,7 +252,9 @@ def _mean_neighbour_distance(sample: Sample, quantile: float) -> float:
     total = len(sample.points) if sample.weights is None else round(sample.weights.sum())
     unit = safe_unit(0, sample.points)
     scaled = Sample(sample.points / unit, sample.weights)
-    radii = compiled.enclosing_radii(scaled.tree, scaled.points, max(1, int(total * quantile)))
+    # Slightly less, so that fractional weights that add up to the count reach it despite rounding.
+    count = max(1, int(total * quantile)) * (1 - 1e-12)
+    radii = compiled.enclosing_radii(scaled.tree, scaled.points, count)
     return float(np.average(radii, weights=sample.weights)) * unit
 
 
