@@ -1,0 +1,9 @@
+from fastms.__main__ import main
+from fastms.core import INSTRUCTION_SET
+
+
+def test_demonstration_prints_the_clusters_the_time_and_the_configuration(capsys):
+    main()
+    printed = capsys.readouterr().out
+    assert "1,000,000 points: 8 clusters in" in printed
+    assert f"instruction set: {INSTRUCTION_SET}" in printed
