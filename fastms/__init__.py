@@ -3,19 +3,32 @@ from fastms._config import __version__, show_config
 from fastms._patch import patch_sklearn, unpatch_sklearn
 from fastms.densities.mixture import MixtureDensity
 from fastms.densities.protocol import Density, Local
+from fastms.estimators.blurring import BlurringMeanShift
+from fastms.estimators.kernel_density import KernelDensity
 from fastms.estimators.mean_shift import MeanShift, estimate_bandwidth, get_bin_seeds, mean_shift
+from fastms.estimators.modal import ModalClustering
+from fastms.flow.follow import gradient_lines
+from fastms.flow.levels import climb_to_level, project_to_level
+from fastms.flow.lines import GradientLines
 
 __all__ = [
+    "BlurringMeanShift",
     "Density",
+    "GradientLines",
+    "KernelDensity",
     "Local",
     "MeanShift",
     "MixtureDensity",
+    "ModalClustering",
     "__version__",
+    "climb_to_level",
     "estimate_bandwidth",
     "get_bin_seeds",
+    "gradient_lines",
     "mean_shift",
     "patch_sklearn",
     "plot",
+    "project_to_level",
     "show_config",
     "unpatch_sklearn",
 ]

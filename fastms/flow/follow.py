@@ -63,10 +63,11 @@ def gradient_lines(
     max_iter = check_count("max_iter", max_iter, 1)
     terrain = Terrain(density)
     X = terrain.check(starts, "starts")
-    if step is None and flow != "mean_shift":
-        lines, outcomes = _integrate(terrain, X, flow, max_iter)
-    else:
-        lines, outcomes = _iterate(terrain, X, flow, step, max_iter)
+    with terrain.threads():
+        if step is None and flow != "mean_shift":
+            lines, outcomes = _integrate(terrain, X, flow, max_iter)
+        else:
+            lines, outcomes = _iterate(terrain, X, flow, step, max_iter)
     if not lines.converged.all():
         warnings.warn(_explain(outcomes, flow, step, max_iter), ConvergenceWarning, stacklevel=2)
     return lines

@@ -1,12 +1,14 @@
 """Moving points onto a level set {f = level}: along the flow, or by the shortest way."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastms._types import Floats
+from fastms.densities.protocol import Local
 from fastms.flow.projection import Projector
 from fastms.flow.rest import Outcome
 from fastms.flow.roots import crossings
@@ -49,17 +51,8 @@ def climb_to_level(
     array([[-1.],
            [ 1.]])
     """
-    terrain = Terrain(density)
-    X = terrain.check(points, "points")
-    log_levels = _check_levels(level, log_level, len(X))
-    starts = terrain.from_user(X)
-    gaps = log_levels - terrain.log_density(starts)
-    ends = starts.copy()
-    for sign in (1.0, -1.0):
-        rows = np.flatnonzero(sign * gaps > LANDING)
-        if len(rows):
-            ends[rows] = _follow(terrain, starts[rows], log_levels[rows], sign)
-    return _report(terrain, X, starts, ends, "their gradient lines end short of it")
+    cause = "their gradient lines end short of it"
+    return _move(_climb, density, points, level, log_level, cause)
 
 
 def project_to_level(
@@ -81,16 +74,46 @@ def project_to_level(
     >>> project_to_level(normal, [[3.0, 4.0]], normal.density([[1.0, 0.0]])[0]).round(6)
     array([[0.6, 0.8]])
     """
+    cause = "their components of {f ≥ f(point)} do not reach it"
+    return _move(_project, density, points, level, log_level, cause)
+
+
+def _move(
+    method: Callable[[Terrain, Floats, Local, Floats], Floats],
+    density: Any,
+    points: ArrayLike,
+    level: Any,
+    log_level: Any,
+    cause: str,
+) -> Floats:
     terrain = Terrain(density)
     X = terrain.check(points, "points")
     log_levels = _check_levels(level, log_level, len(X))
-    starts = terrain.from_user(X)
-    local = terrain.evaluate(starts, 1)
-    ends = starts.copy()
-    rows = np.flatnonzero(np.abs(log_levels - local.log_density) > LANDING)
-    projector = Projector(terrain, starts)
-    ends[rows] = projector.project(starts[rows], take(local, rows), log_levels[rows])
-    return _report(terrain, X, starts, ends, "their components of {f ≥ f(point)} do not reach it")
+    moved, starts = X.copy(), terrain.from_user(X)
+    with terrain.threads():
+        local = terrain.evaluate(starts, 1)
+        rows = np.flatnonzero(np.abs(log_levels - local.log_density) > LANDING)
+        if len(rows):
+            ends = method(terrain, starts[rows], take(local, rows), log_levels[rows])
+            moved[rows] = terrain.to_user(ends)
+    if missing := np.count_nonzero(np.isnan(moved[:, 0])):
+        warnings.warn(
+            f"{missing} of {len(X)} points cannot reach the level: {cause}. Their rows are NaN.",
+            stacklevel=3,
+        )
+    return moved
+
+
+def _project(terrain: Terrain, starts: Floats, local: Local, log_levels: Floats) -> Floats:
+    return Projector(terrain, starts).project(starts, local, log_levels)
+
+
+def _climb(terrain: Terrain, starts: Floats, local: Local, log_levels: Floats) -> Floats:
+    ends, rising = np.empty_like(starts), log_levels > local.log_density
+    for sign, rows in (1.0, rising), (-1.0, ~rising):
+        if rows.any():
+            ends[rows] = _follow(terrain, starts[rows], log_levels[rows], sign)
+    return ends
 
 
 def _follow(terrain: Terrain, starts: Floats, log_levels: Floats, sign: float) -> Floats:
@@ -132,12 +155,3 @@ def _check_levels(level: Any, log_level: Any, n: int) -> Floats:
     if values.min() <= 0:
         raise ValueError("level must be positive. Where densities underflow, pass log_level.")
     return np.log(values)
-
-
-def _report(terrain: Terrain, X: Floats, starts: Floats, ends: Floats, cause: str) -> Floats:
-    if missing := np.count_nonzero(np.isnan(ends[:, 0])):
-        warnings.warn(
-            f"{missing} of {len(X)} points cannot reach the level: {cause}. Their rows are NaN.",
-            stacklevel=3,
-        )
-    return np.where(ends == starts, X, terrain.to_user(ends))

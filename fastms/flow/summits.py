@@ -17,7 +17,6 @@ from fastms.tree.hierarchy import ClusterTree
 N_NEIGHBOURS = 16  # modes that are looked at around a point
 N_SUMMITS = 4  # and how many of them are kept
 SAME_MODE = 0.02  # in length scales
-MOST_CLIMBING_STEPS = 2000
 # A level above a mode by less than this share is met at the mode.
 GRAZING = 1e-9
 # A density that does not say where its mass lies is probed at these distances from the starts.
@@ -84,7 +83,7 @@ class Summits:
     def _locate(self, points: Floats) -> Indices:
         """The tree's row for the mode of each point."""
         standard = np.ascontiguousarray(self.terrain.standard(points))
-        found = find_basins(self.terrain.field, standard, MOST_CLIMBING_STEPS)
+        found = find_basins(self.terrain.field, standard)
         if self._tree is None:
             self._build(None if isinstance(self.terrain.field, KernelField) else self._landmarks())
         gaps, rows = self._index.query(found.modes)
@@ -104,7 +103,7 @@ class Summits:
 
     def _build(self, climbers: Floats | None) -> None:
         field, d = self.terrain.field, self.terrain.d
-        found = find_basins(field, climbers, MOST_CLIMBING_STEPS)
+        found = find_basins(field, climbers)
         self._climbers = field.points if climbers is None else climbers
         same = Frame(np.zeros(d), np.ones(d))
         self._tree = ClusterTree(same, field, found.modes, self._climbers, found.labels)

@@ -7,6 +7,7 @@ detail has size 1 in every direction.
 """
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from fastms._types import Floats, Indices
 from fastms._validation import check_points
+from fastms.core import threads
 from fastms.densities.adapter import as_density
 from fastms.densities.frame import Frame
 from fastms.densities.mixture import MixtureDensity
@@ -51,6 +53,10 @@ class Terrain:
         self.shape = Frame(np.zeros(self.d), self.frame.scale / self.unit)
         self._round = self.shape.scale.ndim == 1 and bool((self.shape.scale == 1).all())
         self._log_volume = self.frame.log_volume
+
+    def threads(self) -> AbstractContextManager[None]:
+        """The density's own `n_jobs`, for all the work that is done on it."""
+        return threads.limit(getattr(self.density, "n_jobs", None))
 
     def check(self, points: ArrayLike, name: str) -> Floats:
         return check_points(points, self.d, name)

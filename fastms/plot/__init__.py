@@ -1,3 +1,5 @@
 """Pictures. Each function takes and returns a matplotlib Axes; matplotlib loads on first use."""
 
-__all__: list[str] = []
+from fastms.plot.lines import lines
+
+__all__ = ["lines"]

@@ -1,0 +1,89 @@
+"""Blurring mean shift: every point takes one step, and the moved sample is the next density.
+
+Clusters collapse within a few rounds, and then drift together for ever. So the rounds end once
+every point has stood alone: its own weight, with all that has fallen on it, made up nearly the
+whole density there. Standing alone once is enough, as among many clusters some two are always
+meeting. The clusters are then the basins of the blurred sample, which completes those meetings.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastms import _progress
+from fastms._types import Floats, Indices, Mask
+from fastms.core import compiled
+from fastms.densities.field import KernelField
+from fastms.densities.rows import Rows
+from fastms.modes.basins import MAX_ITER, chart
+
+# Two equal Gaussian clusters pass this 2.4 bandwidths apart; at 2 they are a single hill.
+LOG_ALONE = math.log(0.95)
+# Points that share a cell of this side, in bandwidths, are folded into their mean.
+CELL, EXACT_CELL = 1e-3, 1e-9
+
+
+class Blurred(NamedTuple):
+    centres: Floats  # the densest first
+    labels: Indices  # −1 for a row of weight 0 that no other reaches
+    n_iter: int
+    converged: bool
+
+
+class _Cloud(NamedTuple):
+    """The moving sample."""
+
+    points: Floats
+    weights: Floats | None
+    crowded: Mask  # holds a row that has not yet stood alone
+
+
+def blur(field: KernelField, max_iter: int) -> Blurred:
+    """Blur the field's rows. Those of weight 0 are carried along, and pull nothing."""
+    rows, weights = field.points, field.rows.weights
+    counted = slice(None) if weights is None else weights > 0
+    carried = rows[:0] if weights is None else rows[weights == 0]
+    points = rows[counted]
+    cloud = _Cloud(
+        points, None if weights is None else weights[counted], np.ones(len(points), bool)
+    )
+    folds, n_iter = [], 0
+    while n_iter < max_iter and cloud.crowded.any():
+        _progress.expect(len(cloud.points))
+        local = field.evaluate(cloud.points, 1)
+        _progress.finish(len(cloud.points))
+        log_weights = 0 if cloud.weights is None else np.log(cloud.weights)
+        crowded = local.log_density > log_weights - field.log_normaliser - LOG_ALONE
+        if len(carried):
+            carried = carried + field.evaluate(carried, 1).shift
+        moved = _Cloud(cloud.points + local.shift, cloud.weights, cloud.crowded & crowded)
+        cloud, places = _fold(moved, EXACT_CELL if field.exact else CELL)
+        folds.append(places)
+        field = KernelField(Rows(cloud.points, cloud.weights), 1.0, field.kernel, field.exact)
+        n_iter += 1
+
+    basins, atlas = chart(field, MAX_ITER)
+    found = basins.labels
+    centres = _means(cloud, found)[0]
+    for places in reversed(folds):
+        found = found[places]
+    labels = np.empty(len(rows), np.int64)
+    labels[counted] = found
+    if len(carried):
+        labels[weights == 0] = atlas.labels(carried)
+    return Blurred(centres, labels, n_iter, not cloud.crowded.any())
+
+
+def _fold(cloud: _Cloud, cell: float) -> tuple[_Cloud, Indices]:
+    keys, places = compiled.group_rows(cloud.points, cell)
+    crowded = np.zeros(len(keys), bool)
+    crowded[places[cloud.crowded]] = True
+    return _Cloud(*_means(cloud, places), crowded), places
+
+
+def _means(cloud: _Cloud, groups: Indices) -> tuple[Floats, Floats]:
+    """The weighted mean and the weight of each group."""
+    weights = np.bincount(groups, cloud.weights).astype(np.float64)
+    columns = cloud.points.T if cloud.weights is None else cloud.points.T * cloud.weights
+    return np.column_stack([np.bincount(groups, column) / weights for column in columns]), weights
