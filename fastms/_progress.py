@@ -32,6 +32,11 @@ def expect(climbs: int) -> None:
         bar.refresh()
 
 
+def tick() -> None:
+    """Keep the bar's clock running while no climb ends."""
+    finish(0)
+
+
 def finish(climbs: int) -> None:
     if (bar := _bar.get()) is not None:
         bar.update(climbs)

@@ -81,6 +81,21 @@ cdef void group_task(void* data, Size _task, Worker* worker) noexcept nogil:
         group_rows_in(job, job.d, worker)
 
 
+def hash_rows(const double[:, ::1] points not None):
+    """A number in (0, 1) for each row, which looks random and depends on its values alone."""
+    cdef double[::1] draws = np.empty(points.shape[0])
+    cdef uint64_t word, state
+    cdef Size i, k
+    with nogil:
+        for i in range(points.shape[0]):
+            state = 1
+            for k in range(points.shape[1]):
+                memcpy(&word, &points[i, k], 8)
+                state = mix(state, word)
+            draws[i] = ((mix(mix(state, 0), 0) >> 12) + 0.5) / 2.0 ** 52
+    return draws.base
+
+
 def group_rows(
     const double[:, ::1] points not None, double bin_size=0, const uint8_t[::1] wanted=None
 ):
@@ -104,3 +119,33 @@ def group_rows(
         job.wanted = &wanted[0]
     run(group_task, &job, 1, 0)
     return keys[:job.n_groups], groups
+
+
+cdef struct RelabelJob:
+    const int64_t* table
+    const int64_t* labels
+    int64_t* out
+    Size n, n_labels, rows_per_task
+
+
+cdef void relabel_task(void* data, Size task, Worker* _worker) noexcept nogil:
+    cdef RelabelJob job = (<RelabelJob*>data)[0]
+    cdef Size i
+    for i in range(task * job.rows_per_task, min((task + 1) * job.rows_per_task, job.n)):
+        job.out[i] = job.table[job.labels[i]] if 0 <= job.labels[i] < job.n_labels else -1
+
+
+def relabel(const int64_t[::1] table not None, const int64_t[::1] labels not None, out=None):
+    """table[labels], with -1 left as it is. `out` may be `labels`."""
+    cdef Size n = labels.shape[0]
+    out = np.empty(n, dtype=np.int64) if out is None else out
+    cdef int64_t[::1] target = out
+    if target.shape[0] != n:
+        raise ValueError("The output does not match the labels.")
+    cdef RelabelJob job
+    if table.shape[0] == 0:
+        out.fill(-1)
+    elif n:
+        job = RelabelJob(&table[0], &labels[0], &target[0], n, table.shape[0], 1 << 18)
+        run(relabel_task, &job, vectors_for(n, job.rows_per_task), n)
+    return out

@@ -5,10 +5,12 @@
 
 cimport cython
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
-from libc.math cimport INFINITY, fabs, floor, log, nextafter, rint, sqrt
+from libc.math cimport INFINITY, NAN, fabs, floor, log, nextafter, pow, rint, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
+
+from math import comb, factorial
 
 import numpy as np
 

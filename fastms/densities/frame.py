@@ -6,11 +6,15 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from fastms._types import Floats
+from fastms.core import compiled
 
 
-def _times(rows: Floats, factor: Floats) -> Floats:
-    # einsum keeps to the calling thread, where a BLAS product would not.
-    return rows * factor if factor.ndim == 1 else np.einsum("...i,ij->...j", rows, factor)
+def _times(
+    rows: np.ndarray, factor: Floats, origin: Floats | None = None, limit: float = np.inf
+) -> Floats:
+    d = len(factor)
+    origin = np.zeros(d) if origin is None else origin
+    return compiled.affine(rows.reshape(-1, d), origin, factor, limit).reshape(rows.shape)
 
 
 class Frame:
@@ -37,8 +41,9 @@ class Frame:
         """log det L: subtract it from a log density in z to get the log density in x."""
         return float(np.log(self.axis_scales).sum())
 
-    def to_standard(self, points: Floats) -> Floats:
-        return _times(points - self.origin, self.whitener)
+    def to_standard(self, points: np.ndarray) -> Floats:
+        """Clipped to ±1e150, so that squared distances stay finite."""
+        return _times(points, self.whitener, self.origin, 1e150)
 
     def points(self, standard: Floats) -> Floats:
         return self.vectors(standard) + self.origin

@@ -66,10 +66,13 @@ class Density(ABC):
         return self._at(X, 1).shift
 
     def _at(self, X: ArrayLike, order: int) -> Local:
-        points = check_points(X, self.n_features_in_)
+        points = self._check_queries(X)
         if order == 2:
             check_size("Hessians", (*points.shape, points.shape[1]))
         return self.evaluate(points, order)
+
+    def _check_queries(self, X: ArrayLike) -> Floats:
+        return check_points(X, self.n_features_in_)
 
 
 class _Rescaled(Density):

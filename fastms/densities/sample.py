@@ -18,7 +18,8 @@ def as_counts(weights: Floats) -> Floats:
     """Weights as a rule sees them: whole ones as they are, others scaled to average 1."""
     if (weights == np.rint(weights)).all():
         return weights
-    return weights / weights[weights > 0].mean()
+    relative = weights / weights.max()
+    return relative * (np.count_nonzero(weights) / relative.sum())
 
 
 def safe_unit(length: float, points: Floats) -> float:

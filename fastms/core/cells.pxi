@@ -1,0 +1,142 @@
+# Basins on the lattice: a cell whose corners share a label gives that label to what enters it.
+#
+# A corner's label is stored at the first node that its cell touches; -1 is no label yet.
+
+cdef struct CellJob:
+    Surface surface
+    const int32_t* corners
+    double* points
+    int64_t* labels
+    int32_t* steps
+    uint8_t* seen  # one flag a label
+    Size m, max_steps, rows_per_task
+    double trust
+
+
+cdef inline Size shared_label(const int32_t* corner, Size d) noexcept nogil:
+    cdef Size i, j
+    cdef int32_t label = corner[0], differ = 0
+    for i in range(2 if d == 3 else 1):
+        for j in range(2 if d > 1 else 1):
+            differ |= corner[(i * SIDE + j) * SIDE] ^ label
+            differ |= corner[(i * SIDE + j) * SIDE + 1] ^ label
+    return -1 if differ else label
+
+
+cdef inline void climb_cells(CellJob* job, Size first, Size end, Size d) noexcept nogil:
+    """Climbs take their steps in turn, so that the processor can overlap them."""
+    cdef Place place
+    cdef Reading reading
+    cdef int32_t[64] active
+    cdef uint8_t[64] slow
+    cdef Size i, at, k, node, n_going, n_active = end - first, step = 0
+    cdef double* point
+    cdef double length2, rate
+    for i in range(n_active):
+        active[i], slow[i] = i, False
+    while n_active:
+        n_going = 0
+        for i in range(n_active):
+            at, point = first + active[i], job.points + (first + active[i]) * d
+            node = locate(job.surface.index, &place, point, d)
+            job.labels[at] = shared_label(job.corners + node, d) if node >= 0 else -1
+            job.steps[at] = step
+            if node < 0 or job.labels[at] >= 0 or step == job.max_steps:
+                continue
+            if slow[active[i]]:
+                if not read_log(&reading, &job.surface, node, &place, d, 2):
+                    continue
+            elif not read_log(&reading, &job.surface, node, &place, d, 1):
+                continue
+            length2, rate = dot(&reading.slope[0], &reading.slope[0], d), 1
+            if length2 < 1e-22:
+                continue
+            if slow[active[i]]:
+                rate = leap(&reading.slope[0], &reading.bend[0], d, job.trust)
+            for k in range(d):
+                point[k] += reading.slope[k]
+            slow[active[i]] = 4 * length2 < job.trust * job.trust
+            if rate == 1 or dot(&reading.slope[0], &reading.slope[0], d) > 1e-7:
+                active[n_going] = active[i]
+                n_going += 1
+        n_active, step = n_going, step + 1
+
+
+cdef void climb_cells_task(void* data, Size task, Worker* _worker) noexcept nogil:
+    cdef CellJob* job = <CellJob*>data
+    cdef Size first = task * job.rows_per_task, end = min(first + job.rows_per_task, job.m)
+    if job.surface.d == 1:
+        climb_cells(job, first, end, 1)
+    elif job.surface.d == 2:
+        climb_cells(job, first, end, 2)
+    else:
+        climb_cells(job, first, end, 3)
+
+
+def climb_lattice(
+    Bricks bricks not None,
+    const double[:, ::1] values not None,
+    limits,
+    const int32_t[::1] corners not None,
+    double[:, ::1] points not None,
+    double trust,
+    Size max_steps,
+):
+    """Move `points` until each enters a labelled cell. Return the labels and the steps taken.
+
+    A climb that ends, leaves the trusted lattice or runs out of steps first gets -1.
+    """
+    cdef Size m = points.shape[0], d = points.shape[1]
+    bricks.check(d, corners.shape[0])
+    labels, steps = np.empty(m, dtype=np.int64), np.empty(m, dtype=np.int32)
+    cdef CellJob job
+    if m:
+        job = CellJob(
+            surface_of(bricks, values, d, limits), &corners[0], &points[0, 0],
+            <int64_t*>address(labels), <int32_t*>address(steps), NULL, m, max_steps, 64, trust,
+        )
+        run(climb_cells_task, &job, vectors_for(m, 64), 200.0 * m * d * d)
+    return labels, steps
+
+
+cdef inline void look_up_rows(CellJob job, Size first, Size end, Size d) noexcept nogil:
+    cdef Place place
+    cdef Size i, node, label
+    for i in range(first, end):
+        node = locate(job.surface.index, &place, job.points + i * d, d)
+        label = job.labels[i] = shared_label(job.corners + node, d) if node >= 0 else -1
+        if not job.seen[label + 1]:
+            job.seen[label + 1] = True
+
+
+cdef void look_up_task(void* data, Size task, Worker* _worker) noexcept nogil:
+    cdef CellJob* job = <CellJob*>data
+    cdef Size first = task * job.rows_per_task, end = min(first + job.rows_per_task, job.m)
+    if job.surface.d == 1:
+        look_up_rows(job[0], first, end, 1)
+    elif job.surface.d == 2:
+        look_up_rows(job[0], first, end, 2)
+    else:
+        look_up_rows(job[0], first, end, 3)
+
+
+def look_up_cells(
+    Bricks bricks not None,
+    const int32_t[::1] corners not None,
+    Size n_labels,
+    const double[:, ::1] points not None,
+    int64_t[::1] labels not None,
+):
+    """Write the label of each point's cell, or -1. Return which of the labels occurred."""
+    cdef Size m = points.shape[0], d = points.shape[1]
+    bricks.check(d, corners.shape[0])
+    if labels.shape[0] != m:
+        raise ValueError("The labels do not match the points.")
+    seen = np.zeros(n_labels + 1, dtype=bool)
+    cdef CellJob job
+    if m:
+        job.surface.index, job.surface.d, job.corners = &bricks.index, d, &corners[0]
+        job.points, job.labels, job.m = <double*>&points[0, 0], &labels[0], m
+        job.seen, job.rows_per_task = <uint8_t*>address(seen), max(1024, min(m // 8, 1 << 18))
+        run(look_up_task, &job, vectors_for(m, job.rows_per_task), 5.0 * m * d)
+    return seen[1:]

@@ -1,0 +1,174 @@
+# Reading a Gaussian sum and its derivatives from spline coefficients on the lattice.
+#
+# The spline's error follows the sum's high derivatives, which grow against the sum in its tails.
+# So a reading far below the peak counts only if its sixth derivatives are small enough.
+
+cdef struct Surface:
+    Index* index
+    const double* values
+    Size d
+    double high  # above this, a reading needs no check
+    double low  # below this, the bricks that were left out of the smoothing may matter
+    double roughest  # the limit on the sixth derivatives over the sum
+
+cdef struct Reading:
+    double total
+    double slope[3]
+    double bend[9]
+
+
+cdef inline void read_derivatives(
+    Reading* out, const double* nodes, const Place* place, Size d, int order, int first_table
+) noexcept nogil:
+    """The sum and its derivatives up to `order`. `first_table` stands for the first derivative."""
+    cdef double[3][3][TAPS] taps  # by axis, counted so that the last is 2, and by derivative
+    cdef vd[3][3][3] total
+    cdef vd[3][3] volume
+    cdef vd[3] plane
+    cdef vd row
+    cdef int p, q, r, most_p = order if d == 3 else 0, most_q = order if d > 1 else 0
+    cdef Size i, j, k, v
+    for k in range(d):
+        for p in range(order + 1):
+            spline_weights(&taps[3 - d + k][p][0], first_table if p == 1 else p, place.within[k])
+    for p in range(3):
+        for q in range(3):
+            for r in range(3):
+                total[p][q][r] = splat_d(0)
+    for v in range(TAPS // LANES_D):
+        for p in range(3):
+            for q in range(3):
+                volume[p][q] = splat_d(0)
+        for i in range(TAPS if d == 3 else 1):
+            for q in range(3):
+                plane[q] = splat_d(0)
+            for j in range(TAPS if d > 1 else 1):
+                row = load(nodes + (i * SIDE + j) * SIDE + v * LANES_D)
+                for q in range(most_q + 1):
+                    plane[q] = fma_d(row, splat_d(taps[1][q][j]), plane[q]) if d > 1 else row
+            for p in range(most_p + 1):
+                for q in range(most_q + 1 - p):
+                    if d == 3:
+                        volume[p][q] = fma_d(plane[q], splat_d(taps[0][p][i]), volume[p][q])
+                    else:
+                        volume[p][q] = plane[q]
+        for p in range(3):
+            for q in range(3):
+                for r in range(3):
+                    if p + q + r <= order:
+                        row = load(&taps[2][r][v * LANES_D])
+                        total[p][q][r] = fma_d(volume[p][q], row, total[p][q][r])
+    out.total = sum_lanes(total[0][0][0])
+    for i in range(3 - d, 3 if order >= 1 else 0):
+        out.slope[i + d - 3] = sum_lanes(total[i == 0][i == 1][i == 2])
+        for j in range(i, 3 if order == 2 else 0):
+            p, q = <int>(i == 0) + <int>(j == 0), <int>(i == 1) + <int>(j == 1)
+            k = (i + d - 3) * d + j + d - 3
+            out.bend[k] = out.bend[(j + d - 3) * d + i + d - 3] = sum_lanes(total[p][q][2 - p - q])
+
+
+cdef inline Size locate(Index* index, Place* place, const double* point, Size d) noexcept nogil:
+    """The first node that a point touches, counted through all bricks, or -1 off the lattice."""
+    if not place_of(place, point, d, LATTICE_EXTENT):
+        return -1
+    cdef Size brick = find_brick(index, &place.key[0], d, False)
+    return brick * brick_size(d) + place.node if brick >= 0 else -1
+
+
+cdef inline bint read_log(
+    Reading* out, Surface* surface, Size node, const Place* place, Size d, int order
+) noexcept nogil:
+    """Read the sum and the derivatives of its logarithm. Return whether they can be trusted."""
+    cdef Reading sixth
+    cdef double roughness = 0
+    cdef Size j, k
+    read_derivatives(out, surface.values + node, place, d, order, 1)
+    if out.total < surface.high:
+        read_derivatives(&sixth, surface.values + node, place, d, 1, SIXTH)
+        for k in range(d):
+            roughness += fabs(sixth.slope[k])
+        if not (out.total > surface.low and roughness <= surface.roughest * out.total):
+            return False
+    cdef double inverse = 1 / out.total
+    for k in range(d if order >= 1 else 0):
+        out.slope[k] *= inverse
+    for k in range(d if order == 2 else 0):
+        for j in range(d):
+            out.bend[k * d + j] = out.bend[k * d + j] * inverse - out.slope[k] * out.slope[j]
+    return True
+
+
+cdef Surface surface_of(
+    Bricks bricks, const double[:, ::1] values, Size d, (double, double, double) limits
+) except *:
+    bricks.check(d, values.shape[0] * values.shape[1])
+    return Surface(&bricks.index, &values[0, 0], d, limits[0], limits[1], limits[2])
+
+
+cdef struct ReadJob:
+    Surface surface
+    const double* points
+    Size m
+    int order
+    double* totals
+    double* slopes
+    double* bends
+
+
+cdef inline void read_rows(ReadJob job, Size task, Size d, int order) noexcept nogil:
+    cdef Place place
+    cdef Reading reading
+    cdef Size i, k, node
+    for i in range(task * 2048, min(task * 2048 + 2048, job.m)):
+        node = locate(job.surface.index, &place, job.points + i * d, d)
+        if node < 0 or not read_log(&reading, &job.surface, node, &place, d, order):
+            job.totals[i] = NAN
+            continue
+        job.totals[i] = reading.total
+        for k in range(d if order >= 1 else 0):
+            job.slopes[i * d + k] = reading.slope[k]
+        for k in range(d * d if order == 2 else 0):
+            job.bends[i * d * d + k] = reading.bend[k]
+
+
+cdef inline void read_rows_in(ReadJob* job, Size task, Size d) noexcept nogil:
+    if job.order == 0:
+        read_rows(job[0], task, d, 0)
+    elif job.order == 1:
+        read_rows(job[0], task, d, 1)
+    else:
+        read_rows(job[0], task, d, 2)
+
+
+cdef void read_task(void* data, Size task, Worker* _worker) noexcept nogil:
+    cdef ReadJob* job = <ReadJob*>data
+    if job.surface.d == 1:
+        read_rows_in(job, task, 1)
+    elif job.surface.d == 2:
+        read_rows_in(job, task, 2)
+    else:
+        read_rows_in(job, task, 3)
+
+
+def read_lattice(
+    Bricks bricks not None,
+    const double[:, ::1] values not None,
+    limits,
+    const double[:, ::1] points not None,
+    int order,
+):
+    """The sums, NaN where untrusted, and the gradients and Hessians of their logarithms.
+
+    `limits` is (high, low, roughest), as in `Surface`.
+    """
+    cdef Size m = points.shape[0], d = points.shape[1]
+    totals, slopes = np.empty(m), np.empty((m, d if order >= 1 else 0))
+    bends = np.empty((m, d, d if order == 2 else 0))
+    cdef ReadJob job
+    if m:
+        job = ReadJob(
+            surface_of(bricks, values, d, limits), &points[0, 0], m, order,
+            <double*>address(totals), <double*>address(slopes), <double*>address(bends),
+        )
+        run(read_task, &job, vectors_for(m, 2048), 20.0 * m * d * d)
+    return totals, slopes, bends

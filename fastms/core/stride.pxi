@@ -1,0 +1,136 @@
+# One stride of a climb on a smooth density: a mean-shift step, or many short ones at once.
+#
+# With shift m and its Jacobian J, N steps of the linearised iteration move a point by
+# (1 + A + ... + A^(N - 1)) m, where A = 1 + J. A leap doubles N while the move stays within a
+# trusted length. It follows the plain iteration's path, and becomes Newton's step at a mode.
+# Without a Jacobian, steps that keep their direction are summed as a geometric series.
+
+cdef enum:
+    MOST_LEAP_FEATURES = 12
+
+cdef enum Pace:
+    GOING
+    SLOW  # a leap would pay
+    ARRIVED
+
+LEAP_FEATURES = MOST_LEAP_FEATURES
+
+cdef struct StrideJob:
+    double* points
+    double* memory  # (m, d + 2): the last shift, the steps that it stood for, and the rate
+    const double* shifts
+    const double* rate_bounds
+    const double* jacobians
+    uint8_t* paces
+    Size m, d
+    double trust, tolerance, stall
+
+
+cdef inline double dot(const double* a, const double* b, Size d) noexcept nogil:
+    cdef double total = 0
+    cdef Size k
+    for k in range(d):
+        total += a[k] * b[k]
+    return total
+
+
+cdef inline double leap(double* move, const double* jacobian, Size d, double trust) noexcept nogil:
+    """Lengthen the shift in `move`. Return the rate of contraction, or 1 if it found no limit."""
+    cdef double[MOST_LEAP_FEATURES * MOST_LEAP_FEATURES] power, square
+    cdef double[MOST_LEAP_FEATURES] longer
+    cdef double largest, steps = 1
+    cdef Size j, k
+    for k in range(d * d):
+        power[k] = jacobian[k]
+    for k in range(d):
+        power[k * d + k] += 1
+    while steps < 1e12:
+        for k in range(d):
+            longer[k] = move[k] + dot(&power[k * d], move, d)
+        if not dot(&longer[0], &longer[0], d) <= trust * trust:
+            break
+        largest, steps = 0, 2 * steps
+        for k in range(d):
+            move[k] = longer[k]
+            for j in range(k + 1):
+                square[k * d + j] = square[j * d + k] = dot(&power[k * d], &power[j * d], d)
+            largest += square[k * d + k]
+        if largest < 1e-6:
+            return pow(largest, 1 / steps)
+        if largest > 1e12:
+            break
+        for k in range(d * d):
+            power[k] = square[k]
+    return 1
+
+
+cdef inline Pace stride(StrideJob* job, Size i, Size d) noexcept nogil:
+    cdef double[MOST_LEAP_FEATURES] move
+    cdef double* point = job.points + i * d
+    cdef double* last = job.memory + i * (d + 2)
+    cdef const double* shift = job.shifts + i * d
+    cdef double length = sqrt(dot(shift, shift, d)), before = sqrt(dot(last, last, d))
+    cdef double rounding = 4e-16 * sqrt(dot(point, point, d)), rate = last[d + 1], steps = 1
+    cdef bint arrived = length <= job.stall + rounding
+    cdef Size k
+    if job.jacobians:
+        memcpy(&move[0], shift, 8 * d)
+        rate, steps = leap(&move[0], job.jacobians + i * d * d, d, job.trust), 0
+        if arrived and rate == 1:
+            memcpy(&move[0], shift, 8 * d)
+        arrived |= rate < 1 and sqrt(dot(&move[0], &move[0], d)) <= job.tolerance
+        for k in range(d):
+            point[k] += move[k]
+    else:
+        if last[d] == 1 and not arrived:
+            rate = length / before
+            if 2 * length < job.trust and dot(shift, last, d) > 0.999 * length * before:
+                steps = 1 / max(1 - rate, length / job.trust)
+        rate = min(rate, job.rate_bounds[i])
+        arrived |= rate < 1 and length <= job.tolerance * (1 - rate) * (1 - rate)
+        for k in range(d):
+            point[k] += steps * shift[k]
+    memcpy(last, shift, 8 * d)
+    last[d], last[d + 1] = steps, rate
+    if arrived:
+        return ARRIVED
+    return SLOW if 2 * length < job.trust and (rate > 0.5 or job.jacobians) else GOING
+
+
+cdef void stride_task(void* data, Size task, Worker* worker) noexcept nogil:
+    cdef StrideJob* job = <StrideJob*>data
+    cdef Size i
+    for i in range(task * 512, min(task * 512 + 512, job.m)):
+        job.paces[i] = stride(job, i, 2) if job.d == 2 else stride(job, i, job.d)
+
+
+def take_strides(
+    double[:, ::1] points not None,
+    double[:, ::1] memory not None,
+    const double[:, ::1] shifts not None,
+    const double[::1] rate_bounds not None,
+    const double[:, :, ::1] jacobians,
+    double trust,
+    double tolerance,
+    double stall,
+):
+    """Move `points` and renew `memory`, in place. Return 0 for going, 1 for slow, 2 for arrived.
+
+    A climb arrives within about `tolerance` of its limit, or with a shift of at most `stall`.
+    """
+    cdef Size m = points.shape[0], d = points.shape[1]
+    if (memory.shape[0], memory.shape[1], shifts.shape[0], shifts.shape[1]) != (m, d + 2, m, d):
+        raise ValueError("The memory and the shifts do not match the points.")
+    paces = np.empty(m, dtype=np.uint8)
+    if m == 0:
+        return paces
+    cdef StrideJob job = StrideJob(
+        &points[0, 0], &memory[0, 0], &shifts[0, 0], optional(rate_bounds, m), NULL,
+        <uint8_t*>address(paces), m, d, trust, tolerance, stall,
+    )
+    if jacobians is not None:
+        if d > MOST_LEAP_FEATURES or jacobians.size != m * d * d:
+            raise ValueError("The Jacobians do not match the points.")
+        job.jacobians = &jacobians[0, 0, 0]
+    run(stride_task, &job, vectors_for(m, 512), 10.0 * m * d * (d * d if job.jacobians else 1))
+    return paces

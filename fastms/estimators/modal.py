@@ -1,0 +1,187 @@
+"""Clusters as basins of attraction of a kernel density estimate, merged along its cluster tree."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClusterMixin
+from sklearn.utils.validation import check_is_fitted
+
+from fastms._types import Floats, Indices
+from fastms._validation import check_count, check_data, check_flag, check_weights
+from fastms.bandwidth import auto
+from fastms.core import compiled, threads
+from fastms.densities.kernels import kernel_named
+from fastms.estimators.base import Estimator, warn_unconverged
+from fastms.estimators.kernel_density import KernelDensity
+from fastms.modes.basins import MAX_ITER, Atlas, chart
+from fastms.tree import ClusterTree
+from fastms.tree.cuts import Cut, check_cut, highest_modes, without_small_clusters
+
+
+class ModalClustering(ClusterMixin, Estimator):
+    """Each point is labelled by the mode to which it climbs; a cut then merges modes.
+
+    Parameters
+    ----------
+    bandwidth : float, (d,) array, (d, d) array, "auto", "normal" or "rate"
+        As for `KernelDensity`.
+    kernel : "gaussian", "epanechnikov", "biweight" or "triweight"
+    exact : bool
+        Climb from every point on direct float64 sums. By default at least 99.9% of the points
+        reach the same mode as then, or 99.5% above three dimensions.
+    level, log_level, n_clusters, prominence : optional
+        A cut of the tree, as in `ClusterTree.cut`. Give at most one, or a `significance`.
+    significance : float, "auto" or None
+        "auto" is a calibrated threshold if the bandwidth is "auto" and no other cut is given.
+        Otherwise it merges nothing.
+    min_cluster_size : float, optional
+        Clusters of less weight become noise.
+    max_iter : int
+        The most strides of a climb. A stride is a mean-shift step, or many short ones.
+    n_jobs : int, optional
+        The most threads to use. By default, every permitted core.
+    verbose : bool
+        Show a progress bar.
+
+    Attributes
+    ----------
+    labels_ : (n,) array, each point's cluster after the cut, or −1 for noise
+    cluster_centers_ : (k, d) array, the highest mode of each cluster
+    modes_ : (m, d) array, every mode, highest first
+    basins_ : (n,) array, each point's row in `modes_`
+    bandwidth_, significance_ : passed back in, they give the same fit without a search
+    density_ : the fitted `KernelDensity`
+    tree_ : the `ClusterTree`, built when first needed
+    n_iter_ : int, the strides of the longest climb
+    """
+
+    def __init__(
+        self,
+        bandwidth: Any = "auto",
+        kernel: str = "gaussian",
+        exact: bool = False,
+        *,
+        level: float | None = None,
+        log_level: float | None = None,
+        n_clusters: int | None = None,
+        prominence: float | None = None,
+        significance: float | str | None = "auto",
+        min_cluster_size: float | None = None,
+        max_iter: int = MAX_ITER,
+        n_jobs: int | None = None,
+        verbose: bool | int = False,
+    ) -> None:
+        self.bandwidth = bandwidth
+        self.kernel = kernel
+        self.exact = exact
+        self.level = level
+        self.log_level = log_level
+        self.n_clusters = n_clusters
+        self.prominence = prominence
+        self.significance = significance
+        self.min_cluster_size = min_cluster_size
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> "ModalClustering":
+        """Find the modes and label X. A weight counts as that many copies of its row."""
+        with self._fitting():
+            cut = self._check_parameters()
+            data = check_data(self, X, reset=True)
+            weights = check_weights(sample_weight, len(data))
+            bandwidth, cut = self._choose_bandwidth(data, weights, cut)
+            self._fit_density(bandwidth, data, weights)
+
+            frame, field = self.density_.standardised()
+            basins, self._atlas = chart(field, self.max_iter)
+            if not basins.converged:
+                warn_unconverged(self.max_iter)
+            self.modes_, self.basins_ = frame.points(basins.modes), basins.labels
+            self.n_iter_ = basins.n_iter
+            self._weights = None if weights is None else weights.copy()
+
+            vars(self).pop("_tree", None)
+            self.significance_ = cut.value if cut.by == "significance" else None
+            self._table = self._cut_table(cut)
+            self.labels_ = compiled.relabel(self._table, self.basins_)
+            self.cluster_centers_ = self.modes_[highest_modes(self._table)]
+        return self
+
+    def predict(self, X: ArrayLike) -> Indices:
+        """The cluster to which each row climbs; −1 for noise, or for an empty compact window."""
+        check_is_fitted(self)
+        data = check_data(self, X, reset=False)
+        with threads.limit(self.n_jobs):
+            basins = self._atlas.labels(self.density_.standardised()[0].to_standard(data))
+            return compiled.relabel(self._table, basins, basins)
+
+    @property
+    def tree_(self) -> ClusterTree:
+        check_is_fitted(self, "modes_")
+        return self._tree
+
+    @cached_property
+    def _tree(self) -> ClusterTree:
+        frame, field = self.density_.standardised()
+        with threads.limit(self.n_jobs):
+            return ClusterTree(
+                frame, field, self._atlas.modes, field.rows.points, self.basins_, self._weights
+            )
+
+    def _check_parameters(self) -> Cut:
+        kernel_named(self.kernel)
+        check_flag("exact", self.exact)
+        check_count("max_iter", self.max_iter, 1)
+        return check_cut(
+            self.min_cluster_size,
+            level=self.level,
+            log_level=self.log_level,
+            n_clusters=self.n_clusters,
+            prominence=self.prominence,
+            significance=None if _is_auto(self.significance) else self.significance,
+        )
+
+    def _choose_bandwidth(
+        self, data: np.ndarray, weights: Floats | None, cut: Cut
+    ) -> tuple[Any, Cut]:
+        if not _is_auto(self.bandwidth):
+            return self.bandwidth, cut
+        bandwidth, threshold = auto.choose(data, weights, *kernel_named(self.kernel))
+        if cut.by is None and _is_auto(self.significance):
+            cut = cut._replace(by="significance", value=threshold)
+        return bandwidth, cut
+
+    def _fit_density(self, bandwidth: Any, data: np.ndarray, weights: Floats | None) -> None:
+        self.density_ = KernelDensity(bandwidth, self.kernel, self.exact, n_jobs=self.n_jobs)
+        for name in vars(self).keys() & {"n_features_in_", "feature_names_in_"}:
+            setattr(self.density_, name, getattr(self, name))
+        self.density_._fit_checked(data, weights)
+        self.bandwidth_ = self.density_.bandwidth_
+
+    def _cut_table(self, cut: Cut) -> Indices:
+        """The cluster of each mode."""
+        if cut.by is not None:
+            return self._tree.table(cut)
+        table = np.arange(len(self.modes_))
+        if not cut.min_cluster_size:
+            return table
+        sizes = np.bincount(self.basins_ + 1, self._weights, len(table) + 1)[1:]
+        return without_small_clusters(table, sizes.astype(np.float64), cut.min_cluster_size)
+
+    def _pack(self, state: dict[str, Any]) -> None:
+        state.pop("_tree", None)
+        if "_atlas" in state:
+            state["_atlas"] = self._atlas.modes, self._atlas.rates, self._atlas.max_iter
+
+    def _unpack(self, state: dict[str, Any]) -> None:
+        if "_atlas" in state:
+            state["_atlas"] = Atlas(state["density_"].standardised()[1], *state["_atlas"])
+
+
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"

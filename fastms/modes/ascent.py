@@ -1,0 +1,74 @@
+"""The climb on a smooth density. All points stride together, and finished ones drop out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastms import _progress
+from fastms._types import Floats, Indices
+from fastms.core import compiled
+from fastms.modes.terrain import Step, Terrain
+
+SLOW, ARRIVED = 1, 2
+# In units of the terrain: how near its limit a climb ends, and the shift at which it has stalled.
+APPROACH = 0.05, 1e-6
+POLISH = 1e-9, 1e-12
+
+# Given the climbs' numbers and positions, a label for each that may stop here, and −1 for the rest.
+Shortcut = Callable[[Indices, Floats], Indices]
+
+
+@dataclass
+class Ascent:
+    ends: Floats
+    labels: Indices  # from the shortcut, or −1
+    log_heights: Floats  # one stride before the end
+    rates: Floats  # at which the last steps shrank
+    rate_bounds: Floats
+    n_steps: int = 0
+    converged: bool = True
+
+
+def ascend(
+    terrain: Terrain,
+    starts: Floats,
+    max_steps: int,
+    shortcut: Shortcut | None = None,
+    *,
+    precise: bool = False,
+) -> Ascent:
+    """Climb until near a critical point or, if `precise`, until stationary."""
+    m, d = starts.shape
+    found = Ascent(starts.copy(), np.full(m, -1), np.full(m, -np.inf), np.ones(m), np.ones(m))
+    tolerance, stall = (terrain.unit * limit for limit in (POLISH if precise else APPROACH))
+    memory = np.zeros((m, d + 2))
+    memory[:, -1] = 1
+    rows = np.arange(m)
+    paces = np.full(m, SLOW if precise and d <= 3 else 0, dtype=np.uint8)
+    while len(rows):
+        if shortcut is not None:
+            found.labels[rows] = labels = shortcut(rows, found.ends.take(rows, axis=0))
+            rows = rows[labels < 0]
+        if found.n_steps == max_steps:
+            found.converged = not len(rows)
+            break
+        leaping = paces[rows] == SLOW if terrain.has_jacobian else np.zeros(len(rows), dtype=bool)
+        if 2 * np.count_nonzero(leaping) > len(rows) - 32 and leaping.any():
+            leaping[:] = True  # one sweep costs less than two
+        for curved, chosen in (False, rows[~leaping]), (True, rows[leaping]):
+            if not len(chosen):
+                continue
+            points, held = found.ends.take(chosen, axis=0), memory.take(chosen, axis=0)
+            floors = found.log_heights[chosen] if found.n_steps else None
+            step: Step = terrain.step(points, curved, precise, floors)
+            paces[chosen] = compiled.take_strides(
+                points, held, *step[1:], terrain.trust, tolerance, stall
+            )
+            found.ends[chosen], memory[chosen] = points, held
+            found.log_heights[chosen], found.rate_bounds[chosen] = step.log_density, step.rate_bound
+        found.n_steps += bool(len(rows))
+        rows = rows[paces[rows] != ARRIVED]
+        _progress.tick()
+    found.rates = memory[:, -1]
+    return found

@@ -1,0 +1,136 @@
+"""Basins of attraction: each start's mode, by whichever climb suits the density."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastms._types import Floats, Indices, Mask
+from fastms.core import compiled
+from fastms.densities.field import KernelField
+from fastms.densities.protocol import Density
+from fastms.densities.sample import as_rows
+from fastms.modes.cells import Cells
+from fastms.modes.plateaus import representatives
+from fastms.modes.rims import settle_flat
+from fastms.modes.summits import Summits
+from fastms.modes.terrain import LatticeTerrain, Terrain, TreeTerrain, terrain_of
+from fastms.modes.waves import settle_in_waves
+
+MAX_ITER = 1000
+EQUAL_HEIGHTS = 1e-9
+
+
+class Basins(NamedTuple):
+    modes: Floats  # highest first
+    log_heights: Floats
+    labels: Indices  # −1 where the density is 0
+    n_iter: int
+    converged: bool
+
+
+class Atlas:
+    """The modes of a field's own rows, and what sends later queries to them quickly."""
+
+    def __init__(self, field: KernelField, modes: Floats, rates: Floats, max_iter: int) -> None:
+        self.field, self.modes, self.rates, self.max_iter = field, modes, rates, max_iter
+        self.cells: Cells | None = None
+        self.tree = compiled.Tree(modes)
+
+    def labels(self, points: Floats) -> Indices:
+        """Climb from each point. A mode that no row reached counts as the nearest that one did."""
+        terrain = terrain_of(self.field, len(points))
+        summits = Summits(terrain, self.max_iter)
+        summits.add(self.modes, np.zeros(len(self.modes)), self.rates)
+        if isinstance(terrain, LatticeTerrain) and terrain.lattice.favours_cells(len(points)):
+            if self.cells is None:
+                self.cells = Cells(terrain, summits)
+                self.cells.renumber(self._table(summits))
+            labels = np.empty(len(points), dtype=np.int64)
+            self.cells.label(points, labels, summits)
+        else:
+            labels = _settle(terrain, summits, points)
+        return labels if len(summits.points) == len(self.modes) else self._table(summits)[labels]
+
+    def _table(self, summits: Summits) -> Indices:
+        return np.append(compiled.nearest(self.tree, summits.points)[0], -1)
+
+
+def find_basins(field: Density, starts: Floats | None = None, max_iter: int = MAX_ITER) -> Basins:
+    """Climb from `starts` on a standardised density; by default, from a kernel field's own rows."""
+    if starts is None:
+        assert isinstance(field, KernelField)
+        return chart(field, max_iter)[0]
+    summits = Summits(terrain_of(field, len(starts)), max_iter)
+    labels = _settle(summits.terrain, summits, as_rows(starts))
+    kept, table = _rank(summits, np.bincount(labels + 1, minlength=len(summits.points) + 1)[1:] > 0)
+    return _basins(summits, kept, table[labels])
+
+
+def chart(field: KernelField, max_iter: int) -> tuple[Basins, Atlas]:
+    """The basins of the field's own rows."""
+    rows, cells = field.rows, None
+    summits = Summits(terrain := terrain_of(field, rows.n), max_iter)
+    if isinstance(terrain, LatticeTerrain) and terrain.lattice.favours_cells(rows.n):
+        cells = Cells(terrain, summits)
+        # In their final order already, the labels of all the rows need no second pass.
+        cells.renumber(summits.reorder(_by_height(summits.points, summits.log_heights)))
+        labels, seen = np.empty(rows.n, dtype=np.int64), np.empty(0, dtype=bool)
+        for block in rows.blocks():
+            fresh = cells.label(rows.points[block], labels[block], summits)
+            fresh[: len(seen)] |= seen
+            seen = fresh
+        if rows.weights is not None:
+            seen = np.bincount(labels, rows.weights, len(seen)) > 0
+        kept, table = _rank(summits, seen)
+        if (table[:-1] != np.arange(len(table) - 1)).any():
+            labels = compiled.relabel(table, labels, labels)
+        cells.renumber(table)
+    else:
+        sample, places = rows.folded
+        found = _settle(terrain, summits, sample.points, sample.weights, own=True)
+        kept, table = _rank(summits, np.bincount(found, minlength=len(summits.points)) > 0)
+        labels = np.append(table[found], -1)[places]
+    atlas = Atlas(field, summits.points[kept], summits.rates[kept], max_iter)
+    atlas.cells = cells
+    if rows.weights is not None and len(unplaced := np.flatnonzero(labels < 0)):
+        labels[unplaced] = atlas.labels(rows.points[unplaced])
+    return _basins(summits, kept, labels), atlas
+
+
+def _settle(
+    terrain: Terrain,
+    summits: Summits,
+    starts: Floats,
+    weights: Floats | None = None,
+    *,
+    own: bool = False,
+) -> Indices:
+    if isinstance(terrain, TreeTerrain) and terrain.field.kernel.power == 1:
+        return settle_flat(terrain, summits, starts)
+    return settle_in_waves(summits, starts, weights, own)
+
+
+def _rank(summits: Summits, seen: Mask) -> tuple[Indices, Indices]:
+    """The summits that are modes, in order, and each summit's mode. The table ends with −1."""
+    leaders = representatives(summits)
+    kept = np.unique(leaders[: len(seen)][seen])
+    kept = kept[_by_height(summits.points[kept], summits.log_heights[kept])]
+    table = np.full(len(leaders), -1)
+    table[kept] = np.arange(len(kept))
+    return kept, np.append(table[leaders], -1)
+
+
+def _by_height(points: Floats, log_heights: Floats) -> Indices:
+    """Highest first; equal heights by their coordinates, lowest first."""
+    order = np.argsort(-log_heights, kind="stable")
+    tied = -np.diff(log_heights[order]) <= EQUAL_HEIGHTS
+    if not tied.any():
+        return order
+    # Rounded, so that noise in a coordinate that two modes share does not decide.
+    coordinates = np.rint(points[order] * 1e5)
+    return order[np.lexsort((*coordinates.T[::-1], np.cumsum(np.append(True, ~tied))))]
+
+
+def _basins(summits: Summits, kept: Indices, labels: Indices) -> Basins:
+    modes, log_heights = summits.points[kept], summits.log_heights[kept]
+    return Basins(modes, log_heights, labels, max(summits.n_iter, 1), summits.converged)

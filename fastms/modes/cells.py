@@ -1,0 +1,99 @@
+"""Basins on the lattice: climb from the corners of the occupied cells, not from every point.
+
+A cell whose corners share a mode gives its points that mode. Corners climb in bands of falling
+height, so that most of them soon enter a cell that an earlier band has labelled. Points of the
+other cells climb until they enter one.
+"""
+
+import numpy as np
+
+from fastms import _progress
+from fastms._types import Floats, Indices, Mask
+from fastms.core import compiled
+from fastms.densities.lattice import CELLS, ROUGHEST_STEP, SIDE, SPACING
+from fastms.modes.summits import Summits
+from fastms.modes.terrain import LatticeTerrain
+
+FIRST_BAND = 256
+BANDS = 12
+# A stencil's fourth node lies on its cell's low corner.
+CORNER_NODE = 3
+SAME_END = 1e-3
+
+
+class Cells:
+    """Labels are rows of `summits`, until `renumber` changes them."""
+
+    def __init__(self, terrain: LatticeTerrain, summits: Summits) -> None:
+        self.terrain, self.lattice = terrain, terrain.lattice
+        self.corners = np.full(self.lattice.values.size, -1, dtype=np.int32)
+        self.nodes, points = self._occupied_corners()
+        _progress.expect(len(points))
+        # Until the ends are polished, a label names the bin in which a climb ended.
+        bins, ends, start = points[:0], [], 0
+        while start < len(points):
+            size = min(max(start, FIRST_BAND), max(len(points) // BANDS, 4 * FIRST_BAND))
+            band = slice(start, start + size)
+            labels = self._climb(points[band], summits)
+            loose = np.flatnonzero(labels < 0)
+            if len(loose):
+                stopped, known = points[band][loose], len(bins)
+                bins, places = compiled.group_rows(np.vstack([bins, np.rint(stopped / SAME_END)]))
+                labels[loose] = places = places[known:]
+                ends.append(np.empty((len(bins) - known, points.shape[1])))
+                ends[-1][places[places >= known] - known] = stopped[places >= known]
+            self.corners[self.nodes[band]] = labels
+            _progress.finish(len(labels))
+            start += size
+        self.renumber(summits.settle(np.concatenate(ends)))
+
+    def renumber(self, table: Indices) -> None:
+        self.corners[self.nodes] = compiled.relabel(table, self.corners[self.nodes].astype(int))
+
+    def label(self, points: Floats, labels: Indices, summits: Summits) -> Mask:
+        """Write the points' labels. Return which summits got a point."""
+        seen = compiled.look_up_cells(
+            self.lattice.bricks, self.corners, len(summits.points), points, labels
+        )
+        missed = np.flatnonzero(labels < 0)
+        starts, places = compiled.group_rows(points.take(missed, axis=0))
+        found = self._climb(starts, summits)
+        loose = np.flatnonzero(found < 0)
+        found[loose] = summits.settle(starts[loose])
+        labels[missed] = found[places]
+        seen = np.pad(seen, (0, len(summits.points) - len(seen)))
+        seen[found] = True
+        return seen
+
+    def _climb(self, points: Floats, summits: Summits) -> Indices:
+        lattice = self.lattice
+        labels, steps = compiled.climb_lattice(
+            lattice.bricks,
+            lattice.values,
+            lattice.limits(ROUGHEST_STEP),
+            self.corners,
+            points,
+            self.terrain.trust,
+            summits.max_iter,
+        )
+        summits.n_iter = max(summits.n_iter, int(steps.max(initial=0)))
+        summits.converged &= not (steps[labels < 0] == summits.max_iter).any()
+        return labels
+
+    def _occupied_corners(self) -> tuple[Indices, Floats]:
+        """Their places in `corners` and their positions, highest first."""
+        lattice, d = self.lattice, self.lattice.keys.shape[1]
+        strides = SIDE ** np.arange(d)[::-1]
+        wanted = lattice.occupied.flatten()
+        for stride in strides:
+            wanted[stride:] |= wanted[:-stride].copy()
+        nodes = np.flatnonzero(wanted)
+        heights = lattice.values.reshape(-1)[nodes + CORNER_NODE * strides.sum()]
+        nodes = nodes[np.argsort(-heights)]
+        points = np.empty((len(nodes), d))
+        rest = nodes.astype(np.uint32)
+        for axis in reversed(range(d)):
+            points[:, axis] = rest - SIDE * (rest := rest // SIDE)
+        points += (CELLS * lattice.keys).take(rest, axis=0)
+        points *= SPACING
+        return nodes, points

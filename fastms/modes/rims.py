@@ -1,0 +1,53 @@
+"""Modes of the Epanechnikov estimate, whose climbs have flat weights and end exactly.
+
+A fixed point is a maximum unless a sample point lies on its window's rim (Huang, Fu and
+Sidiropoulos, AAAI 2018). There a nudge drops that point, and the climb goes on.
+"""
+
+import numpy as np
+
+from fastms._types import Floats, Indices
+from fastms.core import compiled
+from fastms.modes.flat import climb_flat
+from fastms.modes.summits import Summits, nudge
+from fastms.modes.terrain import TreeTerrain
+
+RIM = 2e-11
+STILL = 1e-12
+NUDGE = 1e-7
+
+
+def settle_flat(terrain: TreeTerrain, summits: Summits, starts: Floats) -> Indices:
+    """The mode to which each start climbs, or −1 for an empty window."""
+    rows = terrain.field.rows
+
+    def climb(points: Floats, max_steps: int) -> tuple[Floats, Floats, Indices]:
+        found = climb_flat(lambda at: rows.window_sums(at, 1 + RIM), points, STILL, max_steps)
+        summits.n_iter = max(summits.n_iter, min(found.n_steps, summits.max_iter))
+        summits.converged &= found.converged
+        return found.ends, found.masses, found.end_of_each_seed()
+
+    ends, masses, reached = climb(starts, summits.max_iter)
+    if not summits.converged:
+        ends, masses, further = climb(ends, 0)
+        reached = further[reached]
+    leaders, groups = compiled.merge_within(ends, masses, NUDGE / 10)
+    ends, masses, reached = ends[leaders], masses[leaders], groups[reached]
+    direction, failures = NUDGE * nudge(rows.d), 0
+    doubtful = np.flatnonzero(masses > 0)
+    while failures < 2:
+        inner = rows.window_sums(ends[doubtful], 1 - RIM)[:, -1]
+        doubtful = doubtful[inner < masses[doubtful] * (1 - 1e-13)]
+        if not len(doubtful):
+            break
+        moved, moved_masses, places = climb(ends[doubtful] + direction, 0)
+        left = np.abs(moved[places] - ends[doubtful]).max(axis=1) > NUDGE / 10
+        ends[doubtful[left]], masses[doubtful[left]] = moved[places[left]], moved_masses[places[left]]
+        direction, failures = -direction, 0 if left.any() else failures + 1
+
+    leaders, groups = compiled.merge_within(ends, masses, NUDGE / 10)
+    filled = masses[leaders] > 0
+    table = np.where(filled, len(summits.points) + np.cumsum(filled) - 1, -1)
+    modes = ends[leaders[filled]]
+    summits.add(modes, terrain.step(modes, False, True, None).log_density, np.zeros(len(modes)))
+    return table[groups[reached]]

@@ -1,0 +1,99 @@
+"""The modes found so far, and the passage from the ends of climbs to them.
+
+Only a polished end becomes a mode. Polishing starts with a tiny nudge, so that a climb that has
+stalled on a saddle leaves it. Around a mode the iteration contracts, and a climb that comes
+within a share of that region ends there.
+"""
+
+import numpy as np
+
+from fastms._types import Floats, Indices
+from fastms.core import compiled
+from fastms.modes.ascent import Ascent, Shortcut, ascend
+from fastms.modes.terrain import Terrain
+
+# In units of the terrain.
+NUDGE = 1e-6
+SAME_MODE = 1e-4
+SAME_APPROACH = 0.1
+POLISH_STEPS = 2000
+# A window this tight holds a strict maximum, with no saddle or plateau nearby.
+TIGHT = 0.9
+
+
+def nudge(d: int) -> Floats:
+    """A unit vector that lies in no plane of symmetry that data is likely to have."""
+    direction = np.cos(1 + 2.399963 * np.arange(d))
+    return direction / np.sqrt((direction**2).sum())
+
+
+class Summits:
+    def __init__(self, terrain: Terrain, max_iter: int) -> None:
+        self.terrain = terrain
+        self.max_iter = max_iter
+        self.points = np.empty((0, terrain.field.n_features_in_))
+        self.log_heights = np.empty(0)
+        self.rates = np.empty(0)
+        self.n_iter = 0
+        self.converged = True
+        self._tree: compiled.Tree | None = None
+
+    def settle(self, starts: Floats, shortcut: Shortcut | None = None) -> Indices:
+        """The mode to which each start climbs, or −1 where the density is 0."""
+        if shortcut is None and len(self.points):
+            shortcut = self.capture
+        climb = ascend(self.terrain, starts, self.max_iter, shortcut)
+        self.n_iter = max(self.n_iter, climb.n_steps)
+        self.converged &= climb.converged
+        rows = np.flatnonzero((climb.labels < 0) & (climb.log_heights > -np.inf))
+        if not len(rows):
+            return climb.labels
+        # Most ends crowd around a few modes, so one end of each crowd goes first.
+        radius = self.terrain.unit * SAME_APPROACH
+        leaders, _ = compiled.merge_within(climb.ends[rows], climb.log_heights[rows], radius)
+        self._polish(climb, rows[leaders])
+        self._polish(climb, rows[climb.labels[rows] < 0])
+        return climb.labels
+
+    def capture(self, _rows: Indices, points: Floats) -> Indices:
+        """The mode that each point is sure to reach, or −1."""
+        if not len(self.points):
+            return np.full(len(points), -1)
+        if self._tree is None:
+            self._tree = compiled.Tree(self.points)
+        nearest, gaps2, _ = compiled.nearest(self._tree, points)
+        share = 0.1 if self.terrain.exact else 0.3
+        radii = self.terrain.unit * np.maximum(share * (1 - self.rates[nearest]), SAME_MODE)
+        return np.where(gaps2 <= radii**2, nearest, -1)
+
+    def _polish(self, climb: Ascent, rows: Indices) -> None:
+        """Label these ends of the climb, recording any new modes."""
+        climb.labels[rows] = self.capture(rows, climb.ends[rows])
+        rows = rows[climb.labels[rows] < 0]
+        if not len(rows):
+            return
+        starts, unit = climb.ends[rows], self.terrain.unit
+        starts[climb.rate_bounds[rows] > TIGHT] += NUDGE * unit * nudge(starts.shape[1])
+        shortcut = self.capture if len(self.points) else None
+        polished = ascend(self.terrain, starts, POLISH_STEPS, shortcut, precise=True)
+        new = np.flatnonzero(polished.labels < 0)
+        leaders, groups = compiled.merge_within(
+            polished.ends[new], polished.log_heights[new], SAME_MODE * unit
+        )
+        polished.labels[new] = len(self.points) + groups
+        climb.labels[rows] = polished.labels
+        new = new[leaders]
+        self.add(polished.ends[new], polished.log_heights[new], polished.rates[new])
+
+    def reorder(self, order: Indices) -> Indices:
+        """Put the summits in this order. Return each one's new number."""
+        self.points, self.log_heights = self.points[order], self.log_heights[order]
+        self.rates, self._tree = self.rates[order], None
+        return np.argsort(order)
+
+    def add(self, points: Floats, log_heights: Floats, rates: Floats) -> None:
+        if len(points):
+            self.points = np.vstack([self.points, points])
+            self.log_heights = np.append(self.log_heights, log_heights)
+            self.rates = np.append(self.rates, np.minimum(rates, 1))
+            self._tree = None
