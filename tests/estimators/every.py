@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 
-import fastms
+from fastms import BlurringMeanShift, KernelDensity, MeanShift, ModalClustering
 
-NAMES = ["MeanShift", "ModalClustering", "KernelDensity", "BlurringMeanShift"]
-ESTIMATORS = [getattr(fastms, name) for name in NAMES if hasattr(fastms, name)]
+ESTIMATORS = [MeanShift, ModalClustering, KernelDensity, BlurringMeanShift]
 every_estimator = pytest.mark.parametrize("estimator", ESTIMATORS)
 
 
