@@ -139,9 +139,9 @@ def interrupted_after(seconds):
         signal.SIGALRM: signal.signal(signal.SIGALRM, listen),
         signal.SIGINT: signal.signal(signal.SIGINT, signal.default_int_handler),
     }
-    signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
     try:
         with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
             yield heard
         heard.append(time.thread_time())
     finally:
@@ -173,10 +173,10 @@ def test_ctrl_c_ends_estimate_bandwidth():
 
 @every_estimator
 def test_interrupted_fit_leaves_the_earlier_fit(estimator):
-    small, large = blobs(100, 2), blobs(200_000, 20)
+    small, large = blobs(100, 2), blobs(1_000_000, 20)
     model = estimator(bandwidth=2).fit(small)
     expected = answers(model, small)
-    with interrupted_after(0):
+    with interrupted_after(0.002):
         model.fit(large)
     assert_array_equal(answers(model, small), expected)
 
