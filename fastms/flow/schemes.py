@@ -19,6 +19,7 @@ from fastms.flow.tracer import Tracer
 ARRIVAL = 1e-6  # in length scales
 FALL = 1e-4  # of log f below a line's best; more than any density's own error
 LONGEST_MOVE = 1e100  # in length scales; its square is still a number
+SURPRISE = 0.25  # how far a level step's gain and final slope may be from those planned
 FINISHING_STEPS = 10_000
 
 
@@ -88,10 +89,13 @@ class Walker:
         moves[wild] = np.nan
         ends, reached = self._visit(rows, points + moves)
         stopped = np.isnan(ends[:, 0]) | (reached.log_density == -np.inf)
-        # A step that gains little either crosses a ridge, which the next mends, or the summit.
-        poor = reached.log_density < np.logaddexp(local.log_density, self.log_step - math.log(4))
-        for part in batches(np.flatnonzero(poor & ~stopped), self.terrain.d**2):
-            stopped[part] = self._below_summit(points[part], log_gains[part] + math.log(2))
+        # A step that does not go as planned crosses a ridge, which the next mends, or the summit.
+        with np.errstate(all="ignore"):
+            rises, gains = reached.log_density - local.log_density, np.exp(log_gains)
+            outcome = np.array([np.expm1(rises), np.exp(rises) * dots(reached.gradient, moves)])
+            planned = (np.abs(outcome / gains - 1) < SURPRISE).all(axis=0)
+        for part in batches(np.flatnonzero(~planned & ~stopped), self.terrain.d**2):
+            stopped[part] = self._below_summit(points[part], np.logaddexp(0, log_gains[part]))
         ends[stopped] = np.nan
         self.outcomes[rows[stopped]] = Outcome.AT_SUMMIT
         return ends, reached
@@ -111,13 +115,13 @@ class Walker:
     def _visit(self, rows: Indices, ends: Floats) -> tuple[Floats, Local]:
         return ends, self.terrain.evaluate(np.where(np.isnan(ends), self.points[rows], ends), 1)
 
-    def _below_summit(self, points: Floats, log_rises: Floats) -> Mask:
-        """Where log f is concave, and its quadratic has a top less than these rises higher."""
+    def _below_summit(self, points: Floats, limits: Floats) -> Mask:
+        """Where log f is concave, and its quadratic has a top less than `limits` higher."""
         local = self.terrain.field.evaluate(self.terrain.standard(points), 2)
         curvatures, axes = np.linalg.eigh(local.hessian)
         slopes = np.einsum("kij,ki->kj", axes, local.gradient)
         rises = dots(slopes, slopes / np.maximum(-curvatures, 1e-100)) / 2
-        return (curvatures[:, -1] < 0) & (rises <= np.exp(log_rises.clip(max=0)))
+        return (curvatures[:, -1] < 0) & (rises <= limits)
 
     def _finish_at_summits(self) -> Iterator[tuple[Indices, Floats]]:
         rows = np.flatnonzero(self.outcomes == Outcome.AT_SUMMIT)

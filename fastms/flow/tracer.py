@@ -11,6 +11,7 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.densities.protocol import Local
+from fastms.flow.kinks import WATCH, kinks_of
 from fastms.flow.rest import ROUNDING, Outcome, Rest
 from fastms.flow.runge_kutta import explicit_step, implicit_step
 from fastms.flow.terrain import Terrain, batches, dots, norms, take
@@ -52,6 +53,7 @@ class Tracer:
         self._first = local = terrain.evaluate(starts, 1)
         self.log_density = local.log_density.copy()
         self._rest = Rest(terrain, n, ARRIVAL, sign)
+        self._kinks = kinks_of(terrain, starts)
         self._attempts, self._strain = np.zeros(n, np.int64), np.zeros(n, np.int64)
         # The mean shift is a step of about the time that the flow needs to turn.
         self._durations = 0.1 * np.divide(
@@ -87,8 +89,7 @@ class Tracer:
         while len(rows):
             points = self.points[rows]
             attempt = method(terrain, points, local, self._durations[rows], self.sign)
-            allowed = self.tolerance * (1 + FAR_TOLERANCE * terrain.lengths(local.shift))
-            errors = attempt.errors / (allowed + ROUNDING * terrain.lengths(points))
+            errors = attempt.errors / self._allowed_errors(rows, points, local)
             excess = np.fmax(
                 errors ** (1 / order), terrain.leaps(points, local.shift, attempt.moves)
             )
@@ -105,12 +106,23 @@ class Tracer:
             parts = (attempt.durations[good], attempt.moves[good], attempt.bends[good])
             yield self._move(rows[good], reached.log_density, *parts)
             yield from self._finish(rows[good], reached)
+            if self._kinks is not None and self.sign < 0:
+                due = rows[(self._attempts[rows] % WATCH == 0)]
+                caught = self._kinks.caught(due, self.points[due], self.log_density[due])
+                self.outcomes[due[caught]] = Outcome.AT_REST
 
             going = (self.outcomes[rows] == Outcome.MOVING) & (self._attempts[rows] < self.max_iter)
             if not stiff:
                 going &= self._strain[rows] < PATIENCE + terrain.d
             if not going.all():
                 rows, local = rows[going], take(local, going)
+
+    def _allowed_errors(self, rows: Indices, points: Floats, local: Local) -> Floats:
+        if self._kinks is None:
+            allowed = self.tolerance * (1 + FAR_TOLERANCE * self.terrain.lengths(local.shift))
+        else:
+            allowed = self._kinks.tolerances(rows, local.log_density)
+        return allowed + ROUNDING * self.terrain.lengths(points)
 
     def _move(
         self, rows: Indices, log_density: Floats, durations: Floats, moves: Floats, bends: Floats

@@ -169,6 +169,13 @@ def test_the_last_level_step_never_leaps_to_another_mode(step):
     assert_allclose(gradient_lines(LINE, starts, "level", step).ends, 0, atol=1e-6)
 
 
+def test_the_last_level_step_stays_on_a_low_flat_hill():
+    starts = np.column_stack([np.linspace(2.9, 3, 200), np.zeros(200)])
+    assert_allclose(
+        gradient_lines(PLANE, starts, "level", 2e-5).ends - PLANE_MODES[1], 0, atol=2e-6
+    )
+
+
 @pytest.mark.parametrize("flow", ["level", "projection"])
 def test_a_step_above_every_level_goes_to_the_mode(flow):
     assert_allclose(gradient_lines(LINE, [[1.8], [2.5]], flow, 5.0).ends, LINE_MODES, atol=1e-6)

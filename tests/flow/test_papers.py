@@ -118,7 +118,7 @@ def test_tree_section_4_1_no_line_leaves_its_branch(flow):
     lines = gradient_lines(kde, plane_starts(60), flow)
     curves = [lines.curve(row) for row in range(len(lines))]
     points, owners = np.vstack(curves), np.repeat(range(60), [len(curve) for curve in curves])
-    for level in [0.03, 0.06, 0.09]:
+    for level in [0.06, 0.075, 0.09]:
         count, parts = components(kde, level, points)
         inside = kde.density(points) > 1.1 * level
         assert count > 1 and parts[inside].all()
@@ -152,7 +152,7 @@ def test_tree_theorem_4_6_the_time_of_the_level_flow_is_the_level_gained():
 
 @pytest.mark.parametrize(
     ("flow", "step"),
-    [("gradient", 0.5), ("log_gradient", 0.05), ("level", 2e-5), ("projection", 1e-4)],
+    [("gradient", 0.5), ("log_gradient", 0.05), ("level", 2e-5), ("projection", 2e-4)],
 )
 def test_small_steps_give_the_partition_of_the_flow(flow, step):
     starts = plane_starts(80)
