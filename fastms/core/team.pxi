@@ -12,6 +12,10 @@ from fastms.core import threads
 cdef double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.04
 # Roughly in arithmetic operations; below it, waking threads costs more than they save.
 cdef double LEAST_SHARED_WORK = 1e5
+# On a crowded machine a team waits milliseconds for a thread to get a core. After such a wait,
+# short jobs run alone for a while. Results do not depend on the team, so they do not change.
+cdef double SHORT_WORK = 1e8
+cdef double alone_until = 0
 
 cdef enum:
     ROWS_PER_TASK = 8192
@@ -22,7 +26,7 @@ cdef enum Scratch:
     N_SCRATCH
 
 cdef struct Team:
-    int64_t n_tasks, taken, finished, stop
+    int64_t n_tasks, taken, finished, stop, busy_microseconds
     double next_check
     void* errors  # a list, for what a signal handler raises
 
@@ -55,10 +59,14 @@ cdef void check_signals(Team* team) noexcept with gil:
         fetch_add(&team.stop, 1)
 
 
+cdef inline double clock() noexcept nogil:
+    return PyTime_AsSecondsDouble(PyTime_MonotonicRaw())
+
+
 cdef bint stopped(Worker* worker) noexcept nogil:
     cdef double now
     if worker.leads:
-        now = PyTime_AsSecondsDouble(PyTime_MonotonicRaw())
+        now = clock()
         if now > worker.team.next_check:
             if worker.team.next_check:
                 check_signals(worker.team)
@@ -86,6 +94,7 @@ cdef void* reserve(Worker* worker, Scratch use, Size size) noexcept nogil:
 cdef void work_in(Team* team, Task task, void* job, bint leads) noexcept nogil:
     cdef Worker worker
     cdef Size number
+    cdef double start = clock()
     memset(&worker, 0, sizeof(Worker))
     worker.team, worker.leads = team, leads
     while not stopped(&worker):
@@ -96,6 +105,7 @@ cdef void work_in(Team* team, Task task, void* job, bint leads) noexcept nogil:
         fetch_add(&team.finished, 1)
     for number in range(N_SCRATCH):
         free(worker.scratch[number])
+    fetch_add(&team.busy_microseconds, <int64_t>(1e6 * (clock() - start)))
     # At OpenMP's barrier the leader would be deaf to signals.
     while leads and read_shared(&team.finished) < team.n_tasks and not stopped(&worker):
         yield_core()
@@ -103,16 +113,21 @@ cdef void work_in(Team* team, Task task, void* job, bint leads) noexcept nogil:
 
 cdef int run(Task task, void* job, Size n_tasks, double work) except -1:
     """Run tasks 0 to n_tasks - 1 without the GIL."""
+    global alone_until
     cdef list errors = []
-    cdef Team team = Team(n_tasks, 0, 0, 0, 0, <void*>errors)
+    cdef double lost, start = clock()
+    cdef Team team = Team(n_tasks, 0, 0, 0, 0, 0, <void*>errors)
     cdef int n_threads = min(team_size(work), n_tasks) if n_tasks > 1 else 1
     PyErr_CheckSignals()
-    if n_threads == 1:
+    if n_threads == 1 or (start < alone_until and work < SHORT_WORK):
         with nogil:
             work_in(&team, task, job, True)
     else:
         with nogil, parallel(num_threads=n_threads):
             work_in(&team, task, job, threadid() == 0)
+        lost = clock() - start - 1e-6 * team.busy_microseconds
+        if lost > 1e-3:
+            alone_until = clock() + min(10 * lost, 0.2)
     if team.stop:
         raise errors[0] if errors else MemoryError("Could not allocate working memory.")
     return 0

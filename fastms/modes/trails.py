@@ -1,0 +1,96 @@
+"""Trails: places that finished climbs passed, each with the mode that it led to.
+
+A climb adopts a trail's mode when that trail is close, and every trail to another mode is several
+times as far. How close and how many times is decided by an audit: some climbs are made in full
+and kept apart, and each rule is replayed on their paths.
+"""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from fastms._types import Floats, Indices, Mask
+from fastms.core import compiled
+from fastms.modes.ascent import Shortcut
+from fastms.modes.summits import Summits
+
+# Both from strict to loose. A rule is used only if the next looser one passes the audit.
+REACHES = 1.4 ** np.arange(-11, 2)  # in units of the terrain
+RATIOS = np.array([8, 5, 3.5, 2.5, 2, 1.6, 1.3])
+FARTHEST_RIVAL = 4.0
+
+
+class Paths(NamedTuple):
+    """The places of some climbs, in the order in which they were passed."""
+
+    climbs: Indices
+    points: Floats
+    labels: Indices  # one a climb
+
+
+def trace(summits: Summits, starts: Floats, shortcut: Shortcut) -> Paths:
+    """Settle the starts, noting each place from which a climb went on."""
+    climbs, places = [], []
+
+    def noting(rows: Indices, points: Floats) -> Indices:
+        labels = shortcut(rows, points)
+        going = np.flatnonzero(labels < 0)
+        climbs.append(rows[going])
+        places.append(points.take(going, axis=0))
+        return labels
+
+    labels = summits.settle(starts, noting)
+    return Paths(np.concatenate(climbs), np.concatenate(places), labels)
+
+
+class Rule(NamedTuple):
+    reach: float
+    ratio: float
+    saving: float = 0.0  # the share of the audit's steps that it saved
+
+    def allows(self, gaps: Floats, rivals: Floats) -> Mask:
+        return (gaps <= self.reach) & (rivals >= self.ratio * gaps)
+
+
+class Trails:
+    def __init__(self, points: Floats, labels: Indices, unit: float) -> None:
+        self.labels, self.unit = np.append(labels, -1), unit
+        self.tree = compiled.Tree(points, labels.astype(np.float64), summed=False)
+
+    def look(self, points: Floats, within: float) -> tuple[Indices, Floats, Floats]:
+        """The nearest trail's mode, its distance, and a lower bound on that of any other mode's."""
+        within = min(within, FARTHEST_RIVAL * self.unit)
+        found, gaps2, rivals2 = compiled.nearest(self.tree, points, within)
+        return self.labels[found], np.sqrt(gaps2), np.minimum(np.sqrt(rivals2), within)
+
+    def shortcut(self, rule: Rule) -> Shortcut:
+        def adopt(_rows: Indices, points: Floats) -> Indices:
+            labels, gaps, rivals = self.look(points, rule.reach * rule.ratio)
+            return np.where(rule.allows(gaps, rivals), labels, -1)
+
+        return adopt
+
+    def audited_rule(self, audit: Paths, most_errors: int) -> Rule:
+        """The rule that saves most, of those that send few enough climbs of the audit astray."""
+        labels, gaps, rivals = self.look(audit.points, np.inf)
+        wrong = np.append(labels != audit.labels[audit.climbs], False)
+        lengths = np.bincount(audit.climbs, minlength=len(audit.labels))
+        # How many steps a climb would still take from each place.
+        order = np.argsort(audit.climbs, kind="stable")
+        remaining = np.zeros(len(labels) + 1)
+        remaining[order] = np.cumsum(lengths)[audit.climbs[order]] - np.arange(len(order))
+
+        reaches = self.unit * REACHES
+        errors, savings = np.zeros((2, len(reaches), len(RATIOS)))
+        for (i, reach), (j, ratio) in itertools.product(enumerate(reaches), enumerate(RATIOS)):
+            allowed = np.flatnonzero(Rule(reach, ratio).allows(gaps, rivals))[::-1]
+            first = np.full(len(audit.labels), -1)
+            first[audit.climbs[allowed]] = allowed
+            errors[i, j], savings[i, j] = np.count_nonzero(wrong[first]), remaining[first].sum()
+        worst = np.maximum.accumulate(np.maximum.accumulate(errors, axis=0), axis=1)
+        # A little is charged for looseness, so that it is not chosen for nothing.
+        looseness = np.add.outer(np.arange(len(reaches) - 1), np.arange(len(RATIOS) - 1))
+        safe = np.where(worst[1:, 1:] <= most_errors, savings[:-1, :-1], 0)
+        i, j = np.unravel_index(np.argmax(safe - 0.01 * len(lengths) * looseness), safe.shape)
+        return Rule(reaches[i], RATIOS[j], safe[i, j] / max(len(labels), 1))
