@@ -6,7 +6,7 @@ from sklearn.metrics.cluster import contingency_matrix
 
 import fastms
 
-PAIRS_FOR_A_CHECK = 2 * 10**8
+PAIRS_FOR_A_CHECK = 5 * 10**8
 
 
 def matched_share(labels: np.ndarray, exact: np.ndarray) -> float:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections import defaultdict
+from decimal import ROUND_DOWN, Context
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -58,7 +59,8 @@ def contender_cells(entry: dict[str, Any]) -> list[str]:
 def ratio_cells(row: dict[str, Any], peer: dict[str, Any]) -> list[str]:
     ratio, target = peer["seconds"] / row["seconds"], peer["target"]
     verdict = "" if target is None else f"{rounded(target)}×"
-    return [f"{rounded(ratio)}×", verdict + " **missed**" * (ratio < (target or 0))]
+    shown = Context(prec=2, rounding=ROUND_DOWN).create_decimal_from_float(ratio)  # never flatters
+    return [f"{rounded(float(shown))}×", verdict + " **missed**" * (ratio < (target or 0))]
 
 
 def markdown(header: list[str], lines: list[list[str]]) -> str:

@@ -36,7 +36,7 @@ FIT_EVERYTHING = """
     from tests.estimators.parity import blobs
 
     def fit_everything(**parameters):
-        cases = [(20_000, 2, {"bandwidth": 1}), (600, 40, {"bandwidth": 8}), (500, 9, {})]
+        cases = [(20_000, 2, {"bandwidth": 1}), (600, 40, {"bandwidth": 8}), (100, 150, {})]
         return [
             fit_answers(estimator, blobs(n, d), **given, **parameters).tolist()
             for estimator in ESTIMATORS
