@@ -24,11 +24,11 @@ def tomato_labels(X: np.ndarray, n_clusters: int) -> np.ndarray:
 
 
 def kdepy_density(X: np.ndarray, sigma: float) -> np.ndarray:
-    """The density at each row of 2-D data, interpolated from KDEpy's default grid."""
+    """The density at each row of 2-D data, interpolated from KDEpy's grid."""
     from KDEpy import FFTKDE
 
-    grid, values = FFTKDE(bw=sigma).fit(X).evaluate()
-    side = round(len(grid) ** 0.5)
+    side = 512  # its default of 32 is off by a tenth
+    grid, values = FFTKDE(bw=sigma).fit(X).evaluate(side)
     places = (X - grid[0]) / (grid[-1] - grid[0]) * (side - 1)
     return map_coordinates(values.reshape(side, side), places.T, order=1)
 
