@@ -1,6 +1,7 @@
 from fastms import plot
 from fastms._config import __version__, show_config
 from fastms._patch import patch_sklearn, unpatch_sklearn
+from fastms.bandwidth import select_bandwidth
 from fastms.densities.mixture import MixtureDensity
 from fastms.densities.protocol import Density, Local
 from fastms.estimators.blurring import BlurringMeanShift
@@ -10,9 +11,11 @@ from fastms.estimators.modal import ModalClustering
 from fastms.flow.follow import gradient_lines
 from fastms.flow.levels import climb_to_level, project_to_level
 from fastms.flow.lines import GradientLines
+from fastms.tree import ClusterTree, cluster_tree
 
 __all__ = [
     "BlurringMeanShift",
+    "ClusterTree",
     "Density",
     "GradientLines",
     "KernelDensity",
@@ -22,6 +25,7 @@ __all__ = [
     "ModalClustering",
     "__version__",
     "climb_to_level",
+    "cluster_tree",
     "estimate_bandwidth",
     "get_bin_seeds",
     "gradient_lines",
@@ -29,6 +33,7 @@ __all__ = [
     "patch_sklearn",
     "plot",
     "project_to_level",
+    "select_bandwidth",
     "show_config",
     "unpatch_sklearn",
 ]

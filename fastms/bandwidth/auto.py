@@ -1,13 +1,84 @@
-"""The default rule: a bandwidth, and the significance at which its tree is cut."""
+"""The default rule: a bandwidth, and the significance at which its tree is cut.
+
+It sketches the cluster trees of a bounded sample at many bandwidths. If some tree has sizeable
+clusters that chance does not explain, all their cuts vote for a partition. Otherwise the threshold
+is set above what chance gives. docs/cuts.md has the reasons and the limits.
+"""
+
+import math
 
 import numpy as np
 
 from fastms._types import Floats
-from fastms.bandwidth.resolve import for_kernel
-from fastms.bandwidth.scale_rules import rate_rule
+from fastms.bandwidth import ties
+from fastms.bandwidth.ladder import Rung, descend
+from fastms.bandwidth.scale_rules import for_kernel
+from fastms.bandwidth.summary import Summary, summarise
+from fastms.bandwidth.views import views
+from fastms.bandwidth.vote import Ballot, elect, typical_threshold
+from fastms.densities.kernels import Kernel
+from fastms.densities.sample import as_counts
+
+SIZEABLE_ENTROPY = 0.15  # that of a cluster with 3.5% of the points, beside one with the rest
+BEYOND_CHANCE = 4.5
+MARGIN = 1.5
 
 
 def choose(
     X: np.ndarray, weights: Floats | None, kernel_name: str, power: int | None
 ) -> tuple[float | Floats, float]:
-    return for_kernel(rate_rule(X, weights) / 2, X.shape[1], power), 3.0
+    """The bandwidth and the significance for checked rows and weights."""
+    counts = None if weights is None else as_counts(weights)
+    return choose_from(summarise(X, counts, sample_size(X.shape[1])), Kernel(kernel_name, power))
+
+
+def auto_rule(X: np.ndarray, weights: Floats | None) -> float | Floats:
+    return choose(X, weights, "gaussian", None)[0]
+
+
+def sample_size(d: int) -> int:
+    return 2**15 if d <= 3 else int(np.clip(2**18 // d, 2**11, 2**13))
+
+
+def choose_from(summary: Summary, kernel: Kernel) -> tuple[float | Floats, float]:
+    d = summary.points.shape[1]
+    if len(summary.points) == 1:
+        return for_kernel(1.0, d, kernel.power), BEYOND_CHANCE
+    rungs, copies, growth = ladders(summary)
+    surest = max(rungs, key=lambda rung: rung.sure_entropy)
+    if surest.sure_entropy >= SIZEABLE_ENTROPY:
+        winner = elect(rungs, summary.shares)
+        rung, threshold = winner.rung, _threshold(winner, growth)
+    else:
+        rung, threshold = surest if surest.sure_entropy else _middling(rungs), BEYOND_CHANCE
+    bandwidth = for_kernel(rung.view.bandwidth(rung.width), d, kernel.power)
+    return bandwidth, threshold * math.sqrt(copies)
+
+
+def ladders(summary: Summary) -> tuple[list[Rung], float, float]:
+    """The rungs of every view, the copies of a row, and X's observations for each of theirs."""
+    shapes = list(views(summary.points, summary.shares))
+    copies = ties.copies(summary, shapes[-1].points)
+    growth = max(summary.total / copies / summary.size, 1.0)
+    counts, steps = summary.shares * (summary.total / growth), ties.grid_steps(summary.points)
+    rungs = [rung for view in shapes for rung in descend(view, counts, copies, steps)]
+    return rungs, copies, growth
+
+
+def _middling(rungs: list[Rung]) -> Rung:
+    """The rung of the first view whose kernel typically covers √n of the n points."""
+    first = [rung for rung in rungs if rung.view is rungs[0].view]
+    return min(first, key=lambda rung: abs(math.log(rung.typical_count**2 / rung.n)))
+
+
+def _threshold(winner: Ballot, growth: float) -> float:
+    """Between the modes that the winner keeps and merges, once the sample has grown to all of X.
+
+    Real modes gain significance with the root of the growth; chance modes gain none.
+    """
+    kept, merged = winner.rung.significances[winner.splits - 1 : winner.splits + 1]
+    chance = typical_threshold(winner.rung)
+    kept *= math.sqrt(growth)
+    merged = math.sqrt(merged**2 + (growth - 1) * max(merged**2 - chance**2, 0))
+    floor = max(merged, min(chance, kept / 2))
+    return float(min(math.sqrt(kept * floor), MARGIN * floor))

@@ -7,22 +7,16 @@ variance exactly 0. Weights are counts.
 import numpy as np
 
 from fastms._types import Floats
+from fastms.densities.sample import as_counts
 
 BLOCK_VALUES = 2**16
 # On the correlation scale, so that the floor ignores each feature's unit.
 LEAST_EIGENVALUE = 1e-6
 
 
-def as_counts(weights: Floats | None) -> Floats | None:
-    """Whole weights as they are; fractional ones scaled to average 1 over the rows that count."""
-    if weights is None or (weights == np.rint(weights)).all():
-        return weights
-    relative = weights / weights.max()
-    return relative * (np.count_nonzero(weights) / relative.sum())
-
-
-def covariance(X: np.ndarray, counts: Floats | None) -> tuple[Floats, float]:
+def covariance(X: np.ndarray, weights: Floats | None) -> tuple[Floats, float]:
     """The unbiased covariance, and the number of observations."""
+    counts = None if weights is None else as_counts(weights)
     n_rows, d = X.shape
     pivot = X[0 if counts is None else counts.argmax()].astype(np.float64)[:, None]
     first, second = np.zeros(d), np.zeros((d, d))

@@ -4,37 +4,65 @@ A rule gives a Gaussian's scale. A compact kernel (1 − u²)ᵖ has that varian
 √(d + 2p + 2) times as large.
 """
 
-import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from fastms._types import Floats
-from fastms._validation import check_positive
-from fastms.bandwidth.scale_rules import normal_rule, rate_rule
+from fastms._validation import check_data, check_positive, check_weights
+from fastms.bandwidth.auto import auto_rule
+from fastms.bandwidth.scale_rules import for_kernel, normal_rule, rate_rule
+from fastms.densities.kernels import kernel_named
 
-RULES = {"normal": normal_rule, "rate": rate_rule}
+RULES = {"auto": auto_rule, "normal": normal_rule, "rate": rate_rule}
+
+
+def select_bandwidth(
+    X: ArrayLike,
+    method: str = "auto",
+    *,
+    kernel: str = "gaussian",
+    sample_weight: ArrayLike | None = None,
+) -> float | Floats:
+    """The bandwidth that a rule gives for X, in a form that `bandwidth=` accepts.
+
+    Parameters
+    ----------
+    X : (n, d) array
+    method : "auto", "normal" or "rate"
+        "auto" searches for the bandwidth that shows the clusters best, and gives a number, one
+        number a feature or a matrix. "normal" is the matrix that is best for the gradient of a
+        normal density. "rate" is (log n / n)^(1 / (d + 6)) times each feature's standard deviation.
+    kernel : "gaussian", "epanechnikov", "biweight" or "triweight"
+    sample_weight : (n,) array, optional
+        A weight counts as that many copies of its row.
+
+    Examples
+    --------
+    >>> select_bandwidth([[0.0], [1.0], [2.0], [3.0]], "rate").round(3)
+    array([1.11])
+    """
+    data = check_data(BaseEstimator(), X, reset=True)
+    weights = check_weights(sample_weight, len(data))
+    return _by_rule(method, data, weights, kernel_named(kernel).power)
 
 
 def resolve_bandwidth(
     bandwidth: Any, X: np.ndarray, weights: Floats | None, power: int | None
 ) -> float | Floats:
     """The checked value, or the named rule's on X. `power` is None for the Gaussian."""
-    d = X.shape[1]
-    if not isinstance(bandwidth, str):
-        return check_bandwidth(bandwidth, d)
-    if bandwidth not in RULES:
+    if isinstance(bandwidth, str):
+        return _by_rule(bandwidth, X, weights, power)
+    return check_bandwidth(bandwidth, X.shape[1])
+
+
+def _by_rule(name: Any, X: np.ndarray, weights: Floats | None, power: int | None) -> float | Floats:
+    if not isinstance(name, str) or name not in RULES:
         names = ", ".join(map(repr, RULES))
-        raise ValueError(f"Unknown bandwidth rule {bandwidth!r}; the rules are {names}.")
-    return for_kernel(RULES[bandwidth](X, weights), d, power)
-
-
-def for_kernel(scale: float | Floats, d: int, power: int | None) -> float | Floats:
-    """The bandwidth at which the kernel is as wide as a Gaussian of this scale."""
-    if power is None:
-        return scale
-    squared = d + 2 * power + 2
-    return scale * (squared if np.ndim(scale) == 2 else math.sqrt(squared))
+        raise ValueError(f"Unknown bandwidth rule {name!r}; the rules are {names}.")
+    return for_kernel(RULES[name](X, weights), X.shape[1], power)
 
 
 def check_bandwidth(bandwidth: Any, d: int) -> float | Floats:

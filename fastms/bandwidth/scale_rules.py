@@ -10,17 +10,25 @@ import math
 import numpy as np
 
 from fastms._types import Floats
-from fastms.bandwidth.moments import as_counts, covariance, fill_constant, floor_eigenvalues
+from fastms.bandwidth.moments import covariance, fill_constant, floor_eigenvalues
 
 
 def normal_rule(X: np.ndarray, weights: Floats | None) -> Floats:
-    matrix, n = covariance(X, as_counts(weights))
+    matrix, n = covariance(X, weights)
     d = len(matrix)
     return (4 / ((d + 4) * n)) ** (2 / (d + 6)) * floor_eigenvalues(matrix)
 
 
 def rate_rule(X: np.ndarray, weights: Floats | None) -> Floats:
-    matrix, n = covariance(X, as_counts(weights))
+    matrix, n = covariance(X, weights)
     n = max(n, 2)
     spreads = fill_constant(np.sqrt(np.maximum(np.diag(matrix), 0)))
     return (math.log(n) / n) ** (1 / (len(matrix) + 6)) * spreads
+
+
+def for_kernel(scale: float | Floats, d: int, power: int | None) -> float | Floats:
+    """The bandwidth at which the kernel is as wide as a Gaussian of this scale."""
+    if power is None:
+        return scale
+    squared = d + 2 * power + 2
+    return scale * (squared if np.ndim(scale) == 2 else math.sqrt(squared))

@@ -35,5 +35,6 @@ def cluster_tree(
     frame, field = density.standardised()
     X = check_points(points, density.n_features_in_)
     weights = check_weights(sample_weight, len(X))
-    found = find_basins(field, frame.to_standard(X))
-    return ClusterTree(frame, field, found.modes, X, found.labels, weights)
+    standard = frame.to_standard(X)
+    found = find_basins(field, standard)
+    return ClusterTree(frame, field, found.modes, standard, found.labels, weights)

@@ -8,8 +8,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from fastms._types import Floats, Indices
+from fastms.core import compiled
 from fastms.tree.graphs import best_of_each, components, pair_keys
-from fastms.tree.witnesses import Witnesses, cell_keys
+from fastms.tree.witnesses import Witnesses, cells_of
 
 NEIGHBOURS = 10
 FEW_GROUPS = 64
@@ -27,14 +28,22 @@ def candidate_pairs(nodes: Witnesses, n_modes: int, log_density: Floats, unit: f
     """Pairs of rows of `nodes`, whose first rows are the modes. `unit` is the kernel's spread."""
     points, basins = nodes
     near = nearest_pairs(points, np.arange(len(points)))
-    pairs = _across(np.vstack([near, *_bridges(nodes, near)]), basins)
-    score = log_density[pairs].min(axis=1) - _squared_lengths(points, pairs) / (8 * unit**2)
+    pairs, score = crossings(nodes, near, log_density, unit)
     # One boundary may have several passes, so a pair of basins keeps segments that lie apart.
-    borders = pair_keys(basins[pairs])
-    apart = best_of_each(cell_keys(points[pairs].mean(axis=1), 2 * unit, borders), score)
+    borders = np.unique(pair_keys(basins[pairs]), return_inverse=True)[1]
+    apart = best_of_each(cells_of(points[pairs].mean(axis=1), borders, 2 * unit)[1], score)
     best = apart[best_of_each(borders[apart], score[apart], SEGMENTS_A_PAIR)]
     of_modes = nearest_pairs(points[:n_modes], np.arange(n_modes))
     return _across(np.vstack([pairs[best], of_modes]), basins)
+
+
+def crossings(
+    nodes: Witnesses, near: Indices, log_density: Floats, unit: float
+) -> tuple[Indices, Floats]:
+    """Short pairs of nodes that connect all the basins, and a guess at the log height of each."""
+    pairs = _across(np.vstack([near, *_bridges(nodes, near)]), nodes.basins)
+    sag = squared_lengths(nodes.points, pairs) / (8 * unit**2)
+    return pairs, log_density[pairs].min(axis=1) - sag
 
 
 def _across(pairs: Indices, groups: Indices) -> Indices:
@@ -43,7 +52,7 @@ def _across(pairs: Indices, groups: Indices) -> Indices:
     return pairs[np.unique(pair_keys(pairs), return_index=True)[1]]
 
 
-def _squared_lengths(points: Floats, pairs: Indices) -> Floats:
+def squared_lengths(points: Floats, pairs: Indices) -> Floats:
     spans = points[pairs[:, 0]] - points[pairs[:, 1]]
     return np.einsum("ij,ij->i", spans, spans)
 
@@ -58,7 +67,7 @@ def _bridges(nodes: Witnesses, near: Indices) -> list[Indices]:
         if n_groups <= FEW_GROUPS or 2 * len(np.unique(groups[near[:, 0]])) < n_groups:
             pairs = _nearest_outsiders(points, groups)
             tried.append(pairs)
-        shortest = best_of_each(groups[pairs[:, 0]], -_squared_lengths(points, pairs))
+        shortest = best_of_each(groups[pairs[:, 0]], -squared_lengths(points, pairs))
         groups = components(groups[pairs[shortest]], n_groups)[groups]
     return tried
 
@@ -70,7 +79,9 @@ def _nearest_outsiders(points: Floats, groups: Indices) -> Indices:
         side = (groups >> bit & 1).astype(bool)
         for rows, others in [(side, ~side), (~side, side)]:
             rows, others = np.flatnonzero(rows), np.flatnonzero(others)
-            distances, found = KDTree(points[others], balanced_tree=False).query(points[rows])
+            found, distances, _ = compiled.nearest(
+                compiled.Tree(points[others], summed=False), points[rows]
+            )
             # Of the many rows that face one outsider, only the closest is near the boundary.
             closest = best_of_each(
                 pair_keys(np.column_stack([groups[rows], found + len(points)])), -distances

@@ -12,11 +12,12 @@ import numpy as np
 
 from fastms._types import Floats, Indices, Mask
 from fastms._validation import check_count, check_positive
+from fastms.core import compiled
 from fastms.tree.graphs import components
 
 
 class Cut(NamedTuple):
-    """A checked request. `by` is "log_level", "n_clusters", "prominence", "significance" or None."""
+    """A checked request, by "log_level", "n_clusters", "prominence", "significance" or None."""
 
     by: str | None
     value: float
@@ -63,7 +64,7 @@ def _renumbered(groups: Indices, stays: Mask) -> Indices:
 
 def apply_table(table: Indices, basins: Indices) -> Indices:
     """The cluster of each basin; basin −1 is noise."""
-    return np.append(table, -1)[basins]
+    return compiled.relabel(table, basins)
 
 
 def highest_modes(table: Indices) -> Indices:

@@ -5,20 +5,23 @@ Row i of every array is mode i, highest first. The tree is built once; a cut onl
 
 import warnings
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from fastms._types import Floats, Indices
+from fastms._stored import Stored
+from fastms._types import Floats, Indices, Mask
+from fastms.densities.field import KernelField
 from fastms.densities.frame import Frame
 from fastms.densities.protocol import Density
 from fastms.tree.cuts import Cut, apply_table, check_cut, cluster_table, without_small_clusters
-from fastms.tree.merges import linkage, merge_by_height
+from fastms.tree.merges import Merges, linkage, merge_by_height
 from fastms.tree.passes import detail, highest_passes
 from fastms.tree.significance import significances
 from fastms.tree.witnesses import choose_witnesses
 
 
-class ClusterTree:
+class ClusterTree(Stored):
     """Modes, and the saddles at which they merge. Made by `cluster_tree` or read from `tree_`.
 
     Attributes
@@ -42,16 +45,16 @@ class ClusterTree:
         frame: Frame,
         field: Density,
         standard_modes: Floats,
-        points: np.ndarray,
+        standard_points: Any,
         basins: Indices,
         weights: Floats | None = None,
     ) -> None:
-        self._frame, self._field, self._points = frame, field, points
+        self._frame, self._field, self._points = frame, field, standard_points
         self._standard_modes = standard_modes
         self.basins = basins
         m = len(standard_modes)
         log_heights = field.evaluate(standard_modes, 0).log_density if m else np.empty(0)
-        witnesses = choose_witnesses(points, basins, frame, detail(field) / 2)
+        witnesses = choose_witnesses(standard_points, basins, weights, detail(field) / 2)
         self._merges = merge_by_height(
             highest_passes(field, standard_modes, witnesses), log_heights
         )
@@ -82,12 +85,13 @@ class ClusterTree:
     @cached_property
     def significances(self) -> Floats:
         """By how many standard errors each mode of a kernel estimate tops its saddle."""
-        if not hasattr(self._field, "counts"):
+        if not isinstance(field := self._field, KernelField):
             raise ValueError(
                 "significance measures sampling noise, so it needs a KernelDensity; "
                 "cut this tree by level, n_clusters or prominence."
             )
-        return significances(self._field, self._standard_modes, self._merges)
+        deviation = field.kernel.deviation(field.n_features_in_)
+        return significances(field.counts, self._standard_modes, self._merges, deviation)
 
     def cut(
         self,
@@ -149,7 +153,7 @@ class ClusterTree:
         table = cluster_table(self._merges.sides, kept, merged)
         return without_small_clusters(table, self.sizes, cut.min_cluster_size)
 
-    def _kept(self, cut: Cut) -> np.ndarray:
+    def _kept(self, cut: Cut) -> Mask:
         rows = np.arange(len(self.modes))
         if cut.by == "prominence":
             return self.prominences >= cut.value
@@ -173,5 +177,12 @@ class ClusterTree:
 
     @cached_property
     def _log_density(self) -> Floats:
-        standard = self._frame.to_standard(np.asarray(self._points, dtype=np.float64))
-        return self._field.evaluate(standard, 0).log_density - self._frame.log_volume
+        return self._field.evaluate(self._points[:], 0).log_density - self._frame.log_volume
+
+    def _pack(self, state: dict[str, Any]) -> None:
+        state.pop("_log_density", None)
+        state["_points"], state["_merges"] = self._points[:], tuple(self._merges)
+        state["_frame"] = self._frame.origin, self._frame.scale
+
+    def _unpack(self, state: dict[str, Any]) -> None:
+        state["_frame"], state["_merges"] = Frame(*state["_frame"]), Merges(*state["_merges"])

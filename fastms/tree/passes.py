@@ -13,6 +13,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from fastms._types import Floats, Indices
+from fastms.core import compiled
+from fastms.densities.field import KernelField
 from fastms.densities.protocol import Density
 from fastms.modes import find_basins
 from fastms.tree.candidates import candidate_pairs, nearest_pairs
@@ -20,7 +22,7 @@ from fastms.tree.graphs import best_of_each, highest_forest, highest_forests
 from fastms.tree.kinks import kink_saddles
 from fastms.tree.newton import Saddles, smooth_saddles
 from fastms.tree.valleys import Valleys, lowest_points
-from fastms.tree.witnesses import Witnesses, cell_keys
+from fastms.tree.witnesses import Witnesses
 
 ROUNDS = 4
 PIECES = 6
@@ -37,7 +39,7 @@ class Passes(NamedTuple):
 
 def kernel_power(field: Density) -> int | None:
     """p for a kernel estimate with the kernel (1 − u²)ᵖ, otherwise None."""
-    return getattr(getattr(field, "kernel", None), "power", None)
+    return field.kernel.power if isinstance(field, KernelField) else None
 
 
 def detail(field: Density) -> float:
@@ -90,7 +92,7 @@ class _Search:
         self._add(Passes(self.basins[segments], *valleys), segments)
 
         saddles = self._saddles(segments, valleys)
-        rows = best_of_each(cell_keys(saddles.points, 1e-4), saddles.log_heights)
+        rows = best_of_each(compiled.group_rows(saddles.points, 1e-4)[1], saddles.log_heights)
         rows = rows[saddles.log_heights[rows] > -np.inf]
         if len(rows):
             points = saddles.points[rows]
@@ -109,17 +111,12 @@ class _Search:
         """Segments along the pieces of these edges, and out of the modes found since `known`."""
         segments = self.segments[rough]
         starts, ends = self.points[segments[:, :1]], self.points[segments[:, 1:]]
-        inner = starts + np.linspace(0, 1, PIECES + 1)[1:-1, None] * (ends - starts)
+        inner = starts + np.linspace(0, 1, PIECES + 1)[:, None] * (ends - starts)
         inner = inner.reshape(-1, self.points.shape[1])
+        # The ends climb again too: a shortcut may have mislabelled a point so near a boundary.
         basins = self._climb(inner)
         new_modes = np.arange(known, len(self.points))
-        chain = np.column_stack(
-            [
-                segments[:, 0],
-                self._add_points(inner, basins).reshape(len(rough), -1),
-                segments[:, 1],
-            ]
-        )
+        chain = self._add_points(inner, basins).reshape(len(rough), -1)
         pieces = np.column_stack([chain[:, :-1].ravel(), chain[:, 1:].ravel()])
         # The pieces are sampled more finely than the whole was, so they replace it.
         self.edges.log_heights[rough] = -np.inf

@@ -1,31 +1,48 @@
 """How surely a mode of a kernel estimate stands above its saddle.
 
 With kᵢ the kernel's value for point i, scaled to 1 at its centre, S = Σ wᵢkᵢ counts the points
-nearby and V = Σ wᵢkᵢ² is the variance of that count. Then
+nearby and V = Σ wᵢkᵢ² is the variance of that count. Counts at a distance of r standard deviations
+of the kernel share points, and have the correlation ρ = exp(−r²/4). So the drop is
 
-    z = (S_mode − S_saddle) / √(V_mode + V_saddle).
+    z = (S_mode − S_saddle) / √(V_mode + V_saddle − 2ρ √(V_mode V_saddle))
 
-A parent is given at least its children's z, so that a threshold always cuts the tree cleanly.
+standard errors. That is at most √m for m points, however wide the empty gap around them, so z² is
+raised by a factor that is 1 for a shallow dip or a lone point, and grows slowly to 4 with the gap.
+A parent is given at least its children's significance, so that a threshold cuts the tree cleanly.
 """
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from fastms._types import Floats
 from fastms.tree.merges import Merges
 
+Counts = Callable[[Floats], tuple[Floats, Floats]]
 
-def significances(field: Any, modes: Floats, merges: Merges) -> Floats:
-    """z for each mode. `field.counts` gives log S and log V."""
-    children = np.flatnonzero(merges.parents >= 0)
-    sums, variances = np.exp(field.counts(np.vstack([modes, merges.saddles[children]])))
+# In log S. A Gaussian falls this far in ten standard deviations.
+DEEPEST_FALL = 50
+
+
+def significances(counts: Counts, modes: Floats, merges: Merges, deviation: float = 1.0) -> Floats:
+    """One for each mode. `counts` gives log S and log V, and `deviation` is the kernel's."""
     m = len(modes)
-    sums[children] -= sums[m:]
-    variances[children] += variances[m:]
-    z = (sums[:m].clip(0) / np.sqrt(variances[:m])).tolist()
-    for child, parent in zip(
-        children[::-1].tolist(), merges.parents[children[::-1]].tolist(), strict=True
-    ):
-        z[parent] = max(z[parent], z[child])
+    children = np.flatnonzero(merges.parents >= 0)
+    saddles = merges.saddles[children]
+    logs = np.array(counts(np.vstack([modes, saddles])))
+    at_saddles, squared_spans = np.full((2, m), -np.inf), np.full(m, np.inf)
+    at_saddles[:, children] = logs[:, m:]
+    squared_spans[children] = np.square((saddles - modes[children]) / deviation).sum(axis=1)
+
+    count = np.exp(logs[0, :m])
+    fall = np.clip(logs[0, :m] - at_saddles[0], 1e-12, DEEPEST_FALL)
+    depth = -np.expm1(-fall)
+    top, bottom = np.exp(logs[1, :m] / 2), np.exp(at_saddles[1] / 2)
+    variance = (top - bottom) ** 2 - 2 * np.expm1(-squared_spans / 4) * top * bottom
+    gap = 1 + (np.log1p(fall) / depth - 1) * (1 - 1 / np.maximum(count, 1))
+    z = (count * depth * np.sqrt(gap / np.maximum(variance, 1e-6 * top**2))).tolist()
+
+    parents = merges.parents.tolist()
+    for child in children[::-1].tolist():
+        z[parents[child]] = max(z[parents[child]], z[child])
     return np.array(z)

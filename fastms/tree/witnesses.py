@@ -1,19 +1,18 @@
 """The few points that the search for saddles starts from: one for each grid cell and basin.
 
-Cells are named by a hash, and beyond the budget those with the least hashes stay. So memory is
-bounded, sparse regions keep their points, and the order of the rows does not matter.
+Each row has a draw that depends on its values alone, and the least draw of a cell stands for it.
+Beyond a budget, cells are drawn likewise. So memory is bounded, sparse regions keep their points,
+the order of the rows does not matter, and the witnesses of witnesses are those of all their rows.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastms._types import Floats, Indices
-from fastms.densities.frame import Frame
+from fastms.core import compiled
 
-BLOCK_VALUES = 2**17
-TIE_BITS = np.uint64(16)
+BLOCK_VALUES = 2**18
 
 
 class Witnesses(NamedTuple):
@@ -21,42 +20,42 @@ class Witnesses(NamedTuple):
     basins: Indices  # (k,), the mode to which each climbs
 
 
-def _scramble(keys: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    keys = (keys ^ (keys >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-    return keys ^ (keys >> np.uint64(29))
-
-
-def cell_keys(points: Floats, size: float, tags: Indices | None = None) -> NDArray[np.uint64]:
-    """A hash of each point's tag and cell."""
-    keys = np.zeros(len(points), np.uint64) if tags is None else _scramble(tags.astype(np.uint64))
-    # Adding 0 turns −0 into 0. The cell's bits are hashed, so no coordinate is too large.
-    for column in np.floor(points.T / size) + 0.0:
-        keys = _scramble(keys + column.view(np.uint64))
-    return keys
-
-
-def witness_budget(d: int) -> int:
-    """Above three dimensions neighbours are dear, and the modes themselves say more."""
-    return 2**17 if d <= 3 else max(2**15 // d, 512)
-
-
-def choose_witnesses(X: np.ndarray, basins: Indices, frame: Frame, cell: float) -> Witnesses:
-    """One pass over the rows of X and their basins, block by block."""
-    n, d = X.shape
-    budget, step = witness_budget(d), max(BLOCK_VALUES // d, 256)
-    keys, rows = np.empty(0, np.uint64), np.empty(0, np.int64)
+def choose_witnesses(
+    points: Any, basins: Indices, weights: Floats | None, cell: float
+) -> Witnesses:
+    """One pass over standard rows, block by block. Rows of weight 0 or in no basin take no part."""
+    n, d = points.shape
+    step = max(BLOCK_VALUES // d, 256)
+    kept = Witnesses(np.empty((0, d)), np.empty(0, np.int64))
     for start in range(0, n, step):
-        labels = np.asarray(basins[start : start + step])
-        points = frame.to_standard(np.asarray(X[start : start + step], dtype=np.float64))
-        # The low bits choose among the points of a cell by position, not by row.
-        ties = cell_keys(points, cell / 1024) >> (np.uint64(64) - TIE_BITS)
-        fresh = cell_keys(points, cell, labels) << TIE_BITS | ties
-        climbed = np.flatnonzero(labels >= 0)
-        keys, rows = np.append(keys, fresh[climbed]), np.append(rows, start + climbed)
-        order = np.argsort(keys)
-        first = np.ones(len(order), bool)
-        first[1:] = np.diff(keys[order] >> TIE_BITS) != 0
-        kept = order[first][:budget]
-        keys, rows = keys[kept], rows[kept]
-    points = frame.to_standard(np.asarray(X[rows], dtype=np.float64))
-    return Witnesses(points, np.asarray(basins[rows], dtype=np.int64))
+        block = slice(start, start + step)
+        fresh = Witnesses(points[block], basins[block])
+        wanted = fresh.basins >= 0
+        if weights is not None:
+            wanted &= weights[block] > 0
+        if not wanted.all():
+            fresh = Witnesses(fresh.points[wanted], fresh.basins[wanted])
+        kept = thinned(Witnesses(*map(np.concatenate, zip(kept, fresh, strict=True))), cell)
+    return kept
+
+
+def thinned(witnesses: Witnesses, cell: float) -> Witnesses:
+    points, basins = witnesses
+    d = points.shape[1]
+    cells, places = cells_of(points, basins, cell)
+    draws, least = compiled.hash_rows(points), np.ones(len(cells))
+    np.minimum.at(least, places, draws)
+    drawn, rows = np.flatnonzero(draws == least[places]), np.empty(len(cells), np.int64)
+    rows[places[drawn]] = drawn
+    # Above three dimensions neighbours are dear, and the modes themselves say more.
+    budget = 2**17 if d <= 3 else max(2**15 // d, 512)
+    rows = rows[np.argsort(compiled.hash_rows(cells))[:budget]]
+    return Witnesses(points[rows], basins[rows])
+
+
+def cells_of(points: Floats, tags: Indices, cell: float) -> tuple[Floats, Indices]:
+    """The distinct pairs of a grid cell and a tag, and each point's place among them."""
+    tagged = np.empty((len(points), points.shape[1] + 1))
+    tagged[:, :-1] = points
+    np.multiply(tags, cell, out=tagged[:, -1])
+    return compiled.group_rows(tagged, cell)
