@@ -63,6 +63,8 @@ def gradient_lines(
     max_iter = check_count("max_iter", max_iter, 1)
     terrain = Terrain(density)
     X = terrain.check(starts, "starts")
+    if flow != "mean_shift":
+        terrain.check_metric()
     with terrain.threads():
         if step is None and flow != "mean_shift":
             lines, outcomes = _integrate(terrain, X, flow, max_iter)

@@ -87,6 +87,7 @@ def _move(
     cause: str,
 ) -> Floats:
     terrain = Terrain(density)
+    terrain.check_metric()
     X = terrain.check(points, "points")
     log_levels = _check_levels(level, log_level, len(X))
     moved, starts = X.copy(), terrain.from_user(X)

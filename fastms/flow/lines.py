@@ -24,13 +24,11 @@ class Ledger:
             counts[rows] += 1
         self.bounds = np.append(0, counts.cumsum())
         self.places = [self.bounds[rows] + k for rows, k in zip(rounds, numbers, strict=True)]
+        self._order = np.empty(self.bounds[-1], np.int64)
+        self._order[np.concatenate([self.bounds[:-1], *self.places])] = np.arange(self.bounds[-1])
 
     def arrange(self, at_starts: Floats, by_round: Sequence[Floats]) -> Floats:
-        values = np.empty((self.bounds[-1], *at_starts.shape[1:]))
-        values[self.bounds[:-1]] = at_starts
-        for places, part in zip(self.places, by_round, strict=True):
-            values[places] = part
-        return values
+        return np.concatenate([at_starts, *by_round]).take(self._order, axis=0)
 
     def accumulate(self, values: Floats) -> Floats:
         """Running sums within each line."""

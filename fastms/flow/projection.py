@@ -9,16 +9,18 @@ import numpy as np
 
 from fastms._types import Floats
 from fastms.densities.protocol import Local
-from fastms.flow.summits import Summits, directions
-from fastms.flow.surface import RAY_SAMPLES, first_crossings, land, slide
+from fastms.flow.summits import Summits
+from fastms.flow.surface import RAY_SAMPLES, cast, distances, land, nearest, slide
 from fastms.flow.terrain import Terrain, batches, norms
 
 # A foot needs no rivals if the level set bends, and the move leaps, by less than these.
 SURE_BEND, SURE_LEAP = 0.5, 0.25
-N_RAYS = 24
+N_RAYS, MOST_FANS = 24, 4
+FAN_REACH = 3.0  # in length scales
 RAY_LENGTH = 1.3  # times the best distance so far: a ray seldom hits the nearest point itself
-KEPT_RAYS = 4
-SAME_SIDE = 0.8  # the cosine within which two rays lead to one foot
+KEPT_HITS = 6
+SAME_PLACE = 0.25  # hits closer together than this share of their distance lead to one foot
+FIRST_REACH = 4.0  # in length scales
 MOST_DOUBLINGS = 200
 
 
@@ -36,7 +38,7 @@ class Projector:
         leaps = terrain.leaps(points, local.shift, np.nan_to_num(feet - points))
         unsure = (bends > SURE_BEND) | (leaps > SURE_LEAP)
         rising = log_levels > local.log_density
-        values_each = N_RAYS * RAY_SAMPLES * terrain.d
+        values_each = MOST_FANS * N_RAYS * RAY_SAMPLES * terrain.d
         for rows in batches(np.flatnonzero(unsure & rising), values_each):
             feet[rows] = self._up(
                 points[rows], local.log_density[rows], log_levels[rows], feet[rows]
@@ -53,24 +55,40 @@ class Projector:
             return found
         points, floors, log_levels = points[rows], floors[rows], log_levels[rows]
         summits = summits[rows]
-        flanks = self._cast(summits, points[:, None] - summits, log_levels)
-        flanks = np.where(np.isnan(flanks), summits, flanks)  # a summit that only grazes the level
+        flanks = self._flanks(points, summits, log_levels)
         rivals = np.hstack([feet[rows, None], self._slide(points, flanks, log_levels)])
         # The first summit lies in the component, so it bounds the search.
         radii = norms(rivals[:, 1] - points)
         rivals = self._keep_connected(points, floors, rivals, radii)
-        radii = np.fmin(norms(_nearest(points, rivals) - points), radii)
+        radii = np.fmin(norms(nearest(points, rivals) - points), radii)
         others = self._from_rays(points, RAY_LENGTH * radii, log_levels)
         others = self._keep_connected(points, floors, others, radii * (1 - 1e-9))
-        found[rows] = _nearest(points, np.hstack([rivals, others]))
+        found[rows] = nearest(points, np.hstack([rivals, others]))
         return found
+
+    def _flanks(self, points: Floats, summits: Floats, log_levels: Floats) -> Floats:
+        """Where the way from each summit to its point first falls through the level."""
+        flanks, spans = summits.copy(), points[:, None] - summits
+        lengths, reach = np.maximum(norms(spans), 1e-300), FIRST_REACH
+        waiting = ~np.isnan(lengths)
+        while waiting.any():
+            starts = np.where(waiting[:, :, None], summits, np.nan)
+            hits = self._cast(
+                starts, spans / np.maximum(lengths / reach, 1)[:, :, None], log_levels
+            )
+            found = ~np.isnan(hits[:, :, 0])
+            flanks[found] = hits[found]
+            # A summit that only grazes the level has no crossing, and is its own flank.
+            waiting &= ~found & (lengths > reach)
+            reach *= RAY_SAMPLES / 2
+        return flanks
 
     def _down(self, points: Floats, log_levels: Floats, feet: Floats) -> Floats:
         radii = np.nan_to_num(RAY_LENGTH * norms(feet - points), nan=1)
         rows = np.arange(len(points))
         for _ in range(MOST_DOUBLINGS):
             rivals = self._from_rays(points[rows], radii[rows], log_levels[rows])
-            feet[rows] = _nearest(points[rows], np.hstack([feet[rows, None], rivals]))
+            feet[rows] = nearest(points[rows], np.hstack([feet[rows, None], rivals]))
             # The rays have to reach well beyond the best foot, or a nearer one may lie between.
             wanted = RAY_LENGTH * norms(feet[rows] - points[rows])
             short = ~(wanted <= radii[rows])
@@ -92,30 +110,26 @@ class Projector:
         return kept
 
     def _from_rays(self, points: Floats, lengths: Floats, log_levels: Floats) -> Floats:
-        """The feet to which the shortest rays on different sides lead, (n, KEPT_RAYS, d)."""
-        rays = directions(N_RAYS, self.terrain.d)
-        spans = lengths[:, None, None] * rays
-        hits = self._cast(np.broadcast_to(points[:, None], spans.shape), spans, log_levels)
-        distances = np.nan_to_num(norms(hits - points[:, None]), nan=np.inf, posinf=np.inf)
-        same_side = np.einsum("ai,bi->ab", rays, rays) > SAME_SIDE
-        kept = np.full((len(points), KEPT_RAYS, self.terrain.d), np.nan)
-        for column in range(KEPT_RAYS):
-            rows = np.flatnonzero(distances.min(axis=1) < np.inf)
-            best = distances[rows].argmin(axis=1)
-            kept[rows, column] = hits[rows, best]
-            distances[rows] = np.where(same_side[best], np.inf, distances[rows])
+        """The feet to which the nearest hits in different places lead, (n, KEPT_HITS, d)."""
+        d = self.terrain.d
+        rays = _directions(d)
+        fans = np.arange(len(rays)) % MOST_FANS
+        # Longer rays spread farther apart, so more fans join in, each with its own sample points.
+        starts = np.where(
+            (fans * FAN_REACH <= lengths[:, None])[:, :, None], points[:, None], np.nan
+        )
+        spans = lengths[:, None, None] * (rays * (1 + fans / MOST_FANS / RAY_SAMPLES)[:, None])
+        hits = self._cast(starts, spans, log_levels)
+        kept = np.empty((len(points), KEPT_HITS, d))
+        for column in range(KEPT_HITS):
+            kept[:, column] = best = nearest(points, hits)
+            hits[distances(best, hits) < SAME_PLACE * norms(best - points)[:, None]] = np.nan
         return self._slide(points, kept, log_levels)
 
     def _cast(self, starts: Floats, spans: Floats, log_levels: Floats) -> Floats:
-        """Where each of the (n, k) segments first crosses its level, or NaN."""
-        rows, columns = np.nonzero(~np.isnan(starts[:, :, 0]))
-        starts, hits, spans = (
-            starts[rows, columns],
-            np.full(spans.shape, np.nan),
-            spans[rows, columns],
-        )
-        shares = first_crossings(self.terrain, starts, spans, log_levels[rows])
-        hits[rows, columns] = starts + np.where(shares < np.inf, shares, np.nan)[:, None] * spans
+        """`cast` for (n, k) segments, some of them NaN."""
+        hits, at = np.full(spans.shape, np.nan), np.nonzero(~np.isnan(starts[:, :, 0]))
+        hits[at] = cast(self.terrain, starts[at], spans[at], log_levels[at[0]])
         return hits
 
     def _slide(self, points: Floats, hits: Floats, log_levels: Floats) -> Floats:
@@ -127,6 +141,13 @@ class Projector:
         return feet
 
 
-def _nearest(points: Floats, rivals: Floats) -> Floats:
-    distances = np.nan_to_num(norms(rivals - points[:, None]), nan=np.inf, posinf=np.inf)
-    return rivals[np.arange(len(points)), distances.argmin(axis=1)]
+def _directions(d: int) -> Floats:
+    """Fixed unit vectors, on no axis or diagonal. Consecutive ones belong to different fans."""
+    count = N_RAYS * MOST_FANS
+    if d == 1:
+        return np.repeat([[1.0], [-1.0]], MOST_FANS, axis=0)
+    if d == 2:
+        angles = 2 * np.pi * (np.arange(count) + 0.3) / count
+        return np.column_stack([np.cos(angles), np.sin(angles)])
+    vectors = np.random.default_rng(0).normal(size=(count, d))
+    return vectors / norms(vectors)[:, None]

@@ -39,10 +39,11 @@ class Rest:
         due = np.flatnonzero(short & (lengths <= self._gates[rows]))
         self._gates[rows[~short]] = np.inf
         self._gates[rows[due]] = lengths[due] / 2
-        resting, moves = np.zeros(len(rows), bool), np.zeros_like(points)
+        resting, moves = np.zeros(len(rows), bool), [points[:0]]
         for part in batches(due, self.terrain.d**2):
-            resting[part], moves[part] = self._newton(self.terrain.standard(points[part]))
-        return resting, moves[resting]
+            resting[part], found = self._newton(self.terrain.standard(points[part]))
+            moves.append(found[resting[part]])
+        return resting, np.concatenate(moves)
 
     def _newton(self, standard: Floats) -> tuple[Mask, Floats]:
         local = self.terrain.field.evaluate(standard, 2)

@@ -97,7 +97,7 @@ def _blend(weights: Sequence[float], stages: Floats) -> Floats:
 def explicit_step(
     terrain: Terrain, points: Floats, local: Local, durations: Floats, sign: float
 ) -> Attempt:
-    h = sign * durations[:, None]
+    h = (sign * durations).repeat(terrain.d).reshape(points.shape)
     stages = np.empty((7, *points.shape))
     stages[0] = h * local.gradient
     inside, moves = np.ones(len(points), bool), stages[0]

@@ -13,12 +13,11 @@ from fastms._types import Floats, Indices, Mask
 from fastms.densities.protocol import Local
 from fastms.flow.projection import Projector
 from fastms.flow.rest import Outcome, Rest
-from fastms.flow.terrain import Terrain, batches, dots, take
+from fastms.flow.terrain import FARTHEST, Terrain, batches, dots, take
 from fastms.flow.tracer import Tracer
 
 ARRIVAL = 1e-6  # in length scales
 FALL = 1e-4  # of log f below a line's best; more than any density's own error
-LONGEST_MOVE = 1e100  # in length scales; its square is still a number
 SURPRISE = 0.25  # how far a level step's gain and final slope may be from those planned
 FINISHING_STEPS = 10_000
 
@@ -61,7 +60,7 @@ class Walker:
 
     def _moving(self, rows: Indices, local: Local) -> tuple[Indices, Local]:
         going = self.outcomes[rows] == Outcome.MOVING
-        return (rows, local) if going.all() else (rows[going], take(local, going))
+        return (rows, local) if going.all() else (rows[going], take(local, going.nonzero()[0]))
 
     # Each scheme gives the next vertices, NaN where there is none, and the density there.
 
@@ -109,7 +108,7 @@ class Walker:
     def _scaled(self, gradients: Floats, log_factors: Floats) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):
             moves = gradients * np.exp(log_factors)[:, None]
-            moves[~(self.terrain.lengths(moves) < LONGEST_MOVE)] = np.nan
+            moves[~(self.terrain.lengths(moves) < FARTHEST)] = np.nan
         return moves
 
     def _visit(self, rows: Indices, ends: Floats) -> tuple[Floats, Local]:

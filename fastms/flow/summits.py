@@ -10,7 +10,7 @@ from fastms._types import Floats, Indices, Mask
 from fastms.densities.field import KernelField
 from fastms.densities.frame import Frame
 from fastms.densities.mixture import MixtureDensity
-from fastms.flow.terrain import Terrain, norms
+from fastms.flow.terrain import Terrain
 from fastms.modes import find_basins
 from fastms.tree.hierarchy import ClusterTree
 
@@ -22,18 +22,6 @@ GRAZING = 1e-9
 # A density that does not say where its mass lies is probed at these distances from the starts.
 PROBE_RADII = 2.0 ** np.arange(0, 8, 0.5)
 N_PROBES = 2048
-
-
-def directions(count: int, d: int) -> Floats:
-    """Fixed unit vectors, spread over the sphere, and on no axis or diagonal."""
-    if d == 1:
-        return np.array([[1.0], [-1.0]])
-    if d == 2:
-        angles = 2 * np.pi * (np.arange(count) + 0.3) / count
-        return np.column_stack([np.cos(angles), np.sin(angles)])
-    vectors = np.random.default_rng(0).normal(size=(count, d))
-    vectors /= norms(vectors)[:, None]
-    return np.vstack([vectors, -vectors])
 
 
 class Summits:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastms._types import Floats
+from fastms._types import Floats, Indices
 from fastms.densities.protocol import Local
 from fastms.flow.roots import crossings
 from fastms.flow.terrain import Terrain, batches, dots, norms
@@ -38,23 +38,40 @@ def land(
     return found
 
 
-def first_crossings(terrain: Terrain, starts: Floats, spans: Floats, log_levels: Floats) -> Floats:
-    """The share of each segment at which it is first seen to cross the level, or inf."""
-    shares = np.linspace(0, 1, RAY_SAMPLES + 1)
-    gaps = terrain.log_density(starts[:, None] + shares[:, None] * spans[:, None])
-    gaps -= log_levels[:, None]
-    after = ((gaps >= 0) != (gaps[:, :1] >= 0)).argmax(axis=1)
-    hits = np.flatnonzero(after)
-    before, starts, spans = after[hits] - 1, starts[hits], spans[hits] / RAY_SAMPLES
+def cast(terrain: Terrain, starts: Floats, spans: Floats, log_levels: Floats) -> Floats:
+    """The point of the level nearest to its start that each segment reveals, or NaN.
 
-    def gap(rows: np.ndarray, s: Floats) -> Floats:
-        points = starts[rows] + (before[rows] + s)[:, None] * spans[rows]
-        return terrain.log_density(points) - log_levels[hits[rows]]
+    That is its first crossing, or a patch of the level that it only comes close to on the way.
+    """
+    samples = starts[:, None] + np.linspace(0, 1, RAY_SAMPLES + 1)[:, None] * spans[:, None]
+    gaps = terrain.log_density(samples) - log_levels[:, None]
+    crossed = np.logical_or.accumulate((gaps >= 0) != (gaps[:, :1] >= 0), axis=1)
+    hits = np.flatnonzero(crossed[:, -1])
+    before = crossed[hits].argmax(axis=1) - 1
+    near, steps = samples[hits, before], spans[hits] / RAY_SAMPLES
 
-    found = np.full(len(gaps), np.inf)
-    within = crossings(gap, gaps[hits, before], gaps[hits, before + 1], NOISE)
-    found[hits] = (before + within) / RAY_SAMPLES
-    return found
+    def gap(rows: Indices, s: Floats) -> Floats:
+        return terrain.log_density(near[rows] + s[:, None] * steps[rows]) - log_levels[hits[rows]]
+
+    found = np.full_like(samples, np.nan)
+    shares = crossings(gap, gaps[hits, before], gaps[hits, before + 1], NOISE)
+    found[hits, 0] = near + shares[:, None] * steps
+    sizes = np.abs(gaps)
+    closest = (sizes[:, 1:-1] < np.minimum(sizes[:, :-2], sizes[:, 2:])) & ~crossed[:, 2:]
+    rows, columns = np.nonzero(closest)
+    found[rows, columns + 1] = land(terrain, samples[rows, columns + 1], log_levels[rows])
+    return nearest(starts, found)
+
+
+def nearest(points: Floats, rivals: Floats) -> Floats:
+    """Of the (n, k, d) rivals, some of them NaN, the nearest to each point."""
+    return rivals[np.arange(len(points)), distances(points, rivals).argmin(axis=1)]
+
+
+def distances(points: Floats, rivals: Floats) -> Floats:
+    """From each point to its rivals; infinite for NaN."""
+    lengths = norms(rivals - points[:, None])
+    return np.where(np.isnan(lengths), np.inf, lengths)
 
 
 def slide(
@@ -73,15 +90,15 @@ def slide(
                 break
             offsets, local = feet[rows] - origins[rows], terrain.evaluate(feet[rows], 2)
             moves, angles, bends[rows] = _newton_along_level(offsets, local)
-            distances, lengths = norms(offsets), norms(moves)
-            last = (angles <= LAST_ANGLE) & (lengths <= 10 * LAST_ANGLE * distances)
+            ranges, lengths = norms(offsets), norms(moves)
+            last = (angles <= LAST_ANGLE) & (lengths <= 10 * LAST_ANGLE * ranges)
             excess = np.maximum(lengths / reach, terrain.leaps(feet[rows], local.shift, moves))
             moves /= np.maximum(excess, 1)[:, None]
             trials = land(terrain, feet[rows] + moves, log_levels[rows])
-            nearer = norms(trials - origins[rows]) < distances * np.where(last, 1 + LAST_ANGLE, 1)
+            nearer = norms(trials - origins[rows]) < ranges * np.where(last, 1 + LAST_ANGLE, 1)
             feet[rows[nearer]] = trials[nearer]
             reach = norms(moves) * np.where(nearer, 3, 0.25)
-            going = ~last & (reach > 1e-9 * np.minimum(distances, 1))
+            going = ~last & (reach > 1e-9 * np.minimum(ranges, 1))
             rows, reach = rows[going], reach[going]
     return feet, bends
 
@@ -97,6 +114,6 @@ def _newton_along_level(offsets: Floats, local: Local) -> tuple[Floats, Floats, 
     curving = (across / slopes)[:, None, None] * local.hessian
     stiffness, axes = np.linalg.eigh(identity - tangent @ curving @ tangent)
     steps = np.einsum("kij,ki->kj", axes, aside) / np.maximum(np.abs(stiffness), 1e-6)
-    distances = np.maximum(norms(offsets), 1e-300)
-    bends = distances / slopes * norms(norms(local.hessian))
-    return -np.einsum("kij,kj->ki", axes, steps), norms(aside) / distances, bends
+    ranges = np.maximum(norms(offsets), 1e-300)
+    bends = ranges / slopes * norms(norms(local.hessian))
+    return -np.einsum("kij,kj->ki", axes, steps), norms(aside) / ranges, bends

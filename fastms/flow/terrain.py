@@ -23,6 +23,7 @@ from fastms.densities.protocol import NOT_ASKED, Local
 
 # The most numbers in one batch of Hessians.
 BATCH_VALUES = 2**22
+FARTHEST = 1e50  # in length scales; products of several such lengths are still numbers
 
 
 def dots(a: Floats, b: Floats) -> Floats:
@@ -33,8 +34,8 @@ def norms(vectors: Floats) -> Floats:
     return np.sqrt(dots(vectors, vectors))
 
 
-def take(local: Local, rows: Any) -> Local:
-    return Local(*(part[rows] if part.size else part for part in local))
+def take(local: Local, rows: Indices) -> Local:
+    return Local(*(part.take(rows, axis=0) if part.size else part for part in local))
 
 
 def batches(rows: Indices, values_each: int) -> Iterator[Indices]:
@@ -59,7 +60,18 @@ class Terrain:
         return threads.limit(getattr(self.density, "n_jobs", None))
 
     def check(self, points: ArrayLike, name: str) -> Floats:
-        return check_points(points, self.d, name)
+        X = check_points(points, self.d, name)
+        if np.abs(self.frame.to_standard(X)).max() > FARTHEST:
+            raise ValueError(f"{name} has a row over {FARTHEST:g} length scales from the density.")
+        return X
+
+    def check_metric(self) -> None:
+        """Refuse units so unequal that Euclidean slopes leave the range of float64."""
+        if self.frame.axis_scales.max() / FARTHEST > self.unit:
+            raise ValueError(
+                f"The density's scales differ between features by over {FARTHEST:g} times, and "
+                "gradients and distances depend on the units. Rescale the features."
+            )
 
     def from_user(self, points: Floats) -> Floats:
         return (points - self.frame.origin) / self.unit

@@ -14,9 +14,9 @@ from fastms.densities.protocol import Local
 from fastms.flow.kinks import WATCH, kinks_of
 from fastms.flow.rest import ROUNDING, Outcome, Rest
 from fastms.flow.runge_kutta import explicit_step, implicit_step
-from fastms.flow.terrain import Terrain, batches, dots, norms, take
+from fastms.flow.terrain import Terrain, batches, dots, take
 
-TOLERANCE = 5e-7  # the error of one step, in length scales
+TOLERANCE = 1e-6  # the error of one step, in length scales
 ARRIVAL = 1e-5  # from this near its critical point, a line goes straight there
 FAR_TOLERANCE = 1e-3  # what each length scale between a line and the mass adds to 1
 # Strained steps after which a line goes to the implicit pair, besides one for each feature.
@@ -56,12 +56,9 @@ class Tracer:
         self._kinks = kinks_of(terrain, starts)
         self._attempts, self._strain = np.zeros(n, np.int64), np.zeros(n, np.int64)
         # The mean shift is a step of about the time that the flow needs to turn.
-        self._durations = 0.1 * np.divide(
-            np.abs(dots(local.shift, local.gradient)),
-            speeds := dots(local.gradient, local.gradient),
-            out=np.ones(n),
-            where=(speeds > 0) & (norms(local.shift) > 0),
-        )
+        gains, speeds = dots(local.shift, local.gradient), dots(local.gradient, local.gradient)
+        usable = (gains > 0) & (speeds > 0)
+        self._durations = 0.1 * np.divide(gains, speeds, out=np.ones(n), where=usable)
         self.outcomes = np.where(self.log_density > -np.inf, Outcome.MOVING, Outcome.NO_DENSITY)
         rows = self._moving()
         self.outcomes[rows[self._rest.check(rows, starts[rows], local.shift[rows])[0]]] = (
@@ -69,7 +66,7 @@ class Tracer:
         )
 
     def steps(self) -> Iterator[Steps]:
-        """Run to the end. `points`, `log_density` and `outcomes` follow."""
+        """Run to the end, which `points`, `log_density` and `outcomes` then describe."""
         rows = self._moving()
         yield from self._advance(rows, take(self._first, rows), stiff=False)
         for part in batches(self._moving(), self.terrain.d**2):
@@ -84,38 +81,44 @@ class Tracer:
         return np.flatnonzero((self.outcomes == Outcome.MOVING) & (self._attempts < self.max_iter))
 
     def _advance(self, rows: Indices, local: Local, stiff: bool) -> Iterator[Steps]:
-        terrain = self.terrain
+        terrain, points = self.terrain, self.points[rows]
         method, order = (implicit_step, 4) if stiff else (explicit_step, 5)
         while len(rows):
-            points = self.points[rows]
             attempt = method(terrain, points, local, self._durations[rows], self.sign)
             errors = attempt.errors / self._allowed_errors(rows, points, local)
-            excess = np.fmax(
-                errors ** (1 / order), terrain.leaps(points, local.shift, attempt.moves)
-            )
-            excess[np.isnan(errors)] = np.inf
+            leaps = terrain.leaps(points, local.shift, attempt.moves)
+            excess = np.nan_to_num(np.maximum(errors ** (1 / order), leaps), nan=np.inf)
             self._durations[rows] = attempt.durations * 0.9 / excess.clip(0.2, 5)
             self._attempts[rows] += 1
 
-            good = np.flatnonzero(excess <= 1)
-            reached = take(attempt.local, good)
-            for old, new in zip(local, reached, strict=True):
+            good, bad = np.flatnonzero(excess <= 1), np.flatnonzero(excess > 1)
+            ends = points + attempt.moves
+            for old, new in zip((points, *local), (ends, *attempt.local), strict=True):
                 if new.size:
-                    old[good] = new
+                    new[bad] = old[bad]
+            points, local = ends, attempt.local
             self._strain[rows[good]] += attempt.strained[good]
-            parts = (attempt.durations[good], attempt.moves[good], attempt.bends[good])
-            yield self._move(rows[good], reached.log_density, *parts)
-            yield from self._finish(rows[good], reached)
+            parts = rows, points, local.log_density, attempt.durations, attempt.moves, attempt.bends
+            steps = Steps(*(part.take(good, axis=0) for part in parts))
+            yield steps
+            arrivals = self._check_ends(steps, take(local, good))
             if self._kinks is not None and self.sign < 0:
-                due = rows[(self._attempts[rows] % WATCH == 0)]
-                caught = self._kinks.caught(due, self.points[due], self.log_density[due])
-                self.outcomes[due[caught]] = Outcome.AT_REST
+                due = np.flatnonzero(self._attempts[rows] % WATCH == 0)
+                caught = self._kinks.caught(rows[due], points[due], local.log_density[due])
+                self.outcomes[rows[due[caught]]] = Outcome.AT_REST
 
             going = (self.outcomes[rows] == Outcome.MOVING) & (self._attempts[rows] < self.max_iter)
             if not stiff:
                 going &= self._strain[rows] < PATIENCE + terrain.d
             if not going.all():
-                rows, local = rows[going], take(local, going)
+                kept, left = np.flatnonzero(going), np.flatnonzero(~going)
+                self.points[rows[left]] = points[left]
+                self.log_density[rows[left]] = local.log_density[left]
+                rows, points, local = rows[kept], points.take(kept, axis=0), take(local, kept)
+            if arrivals is not None:
+                self.points[arrivals.rows] = arrivals.ends
+                self.log_density[arrivals.rows] = arrivals.log_density
+                yield arrivals
 
     def _allowed_errors(self, rows: Indices, points: Floats, local: Local) -> Floats:
         if self._kinks is None:
@@ -124,21 +127,15 @@ class Tracer:
             allowed = self._kinks.tolerances(rows, local.log_density)
         return allowed + ROUNDING * self.terrain.lengths(points)
 
-    def _move(
-        self, rows: Indices, log_density: Floats, durations: Floats, moves: Floats, bends: Floats
-    ) -> Steps:
-        self.points[rows] = ends = self.points[rows] + moves
-        self.log_density[rows] = log_density
-        return Steps(rows, ends, log_density, durations, moves, bends)
-
-    def _finish(self, rows: Indices, local: Local) -> Iterator[Steps]:
-        past = self.sign * (local.log_density - self.log_levels[rows]) >= 0
-        self.outcomes[rows[past]] = Outcome.AT_LEVEL
-        free = np.flatnonzero(~past)
-        resting, moves = self._rest.check(rows[free], self.points[rows[free]], local.shift[free])
-        if len(moves):
-            free = free[resting]
-            self.outcomes[rows[free]] = Outcome.AT_REST
-            tops = local.log_density[free] + dots(local.gradient[free], moves) / 2
-            bends = np.zeros((len(moves), 3, self.terrain.d))
-            yield self._move(rows[free], tops, self._durations[rows[free]], moves, bends)
+    def _check_ends(self, steps: Steps, local: Local) -> Steps | None:
+        """Note which lines have ended. Those at rest take a last step, to the critical point."""
+        past = self.sign * (steps.log_density - self.log_levels[steps.rows]) >= 0
+        resting, moves = self._rest.check(steps.rows, steps.ends, local.shift)
+        self.outcomes[steps.rows[resting]] = Outcome.AT_REST
+        self.outcomes[steps.rows[past]] = Outcome.AT_LEVEL
+        moves, last = moves[~past[resting]], np.flatnonzero(resting & ~past)
+        if not len(last):
+            return None
+        rows, bends = steps.rows[last], np.zeros((len(last), 3, self.terrain.d))
+        tops = steps.log_density[last] + dots(local.gradient[last], moves) / 2
+        return Steps(rows, steps.ends[last] + moves, tops, self._durations[rows], moves, bends)

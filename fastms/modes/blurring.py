@@ -22,6 +22,7 @@ from fastms.modes.basins import MAX_ITER, chart
 LOG_ALONE = math.log(0.95)
 # Points that share a cell of this side, in bandwidths, are folded into their mean.
 CELL, EXACT_CELL = 1e-3, 1e-9
+LARGE, PROBE_STRIDE = 2**15, 31
 
 
 class Blurred(NamedTuple):
@@ -48,6 +49,7 @@ def blur(field: KernelField, max_iter: int) -> Blurred:
     cloud = _Cloud(
         points, None if weights is None else weights[counted], np.ones(len(points), bool)
     )
+    cell = EXACT_CELL if field.exact else CELL
     folds, n_iter = [], 0
     while n_iter < max_iter and cloud.crowded.any():
         _progress.expect(len(cloud.points))
@@ -57,9 +59,10 @@ def blur(field: KernelField, max_iter: int) -> Blurred:
         crowded = local.log_density > log_weights - field.log_normaliser - LOG_ALONE
         if len(carried):
             carried = carried + field.evaluate(carried, 1).shift
-        moved = _Cloud(cloud.points + local.shift, cloud.weights, cloud.crowded & crowded)
-        cloud, places = _fold(moved, EXACT_CELL if field.exact else CELL)
-        folds.append(places)
+        cloud = _Cloud(cloud.points + local.shift, cloud.weights, cloud.crowded & crowded)
+        if not _too_early_to_fold(cloud.points, local.shift, cell):
+            cloud, places = _fold(cloud, cell)
+            folds.append(places)
         field = KernelField(Rows(cloud.points, cloud.weights), 1.0, field.kernel, field.exact)
         n_iter += 1
 
@@ -73,6 +76,14 @@ def blur(field: KernelField, max_iter: int) -> Blurred:
     if len(carried):
         labels[weights == 0] = atlas.labels(carried)
     return Blurred(centres, labels, n_iter, not cloud.crowded.any())
+
+
+def _too_early_to_fold(points: Floats, shifts: Floats, cell: float) -> bool:
+    """Whether a large sample is still on the move, and has few points that share a cell."""
+    if len(points) < LARGE or np.abs(shifts[::PROBE_STRIDE]).mean() < 30 * CELL:
+        return False
+    probe = np.ascontiguousarray(points[::PROBE_STRIDE])
+    return len(compiled.group_rows(probe, cell)[0]) > (1 - 0.5 / PROBE_STRIDE) * len(probe)
 
 
 def _fold(cloud: _Cloud, cell: float) -> tuple[_Cloud, Indices]:

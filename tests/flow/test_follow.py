@@ -218,6 +218,15 @@ def test_lines_follow_a_change_of_unit_and_origin(flow, step, unit, offset):
         assert_allclose((lines.at(t * time_unit) - offset) / unit, expected.at(t), atol=1e-5)
 
 
+def test_only_the_mean_shift_takes_units_of_any_ratio():
+    units = np.array([1e-100, 1e100])
+    mixed = MixtureDensity(PLANE.weights, PLANE.means * units, PLANE.covariances * units**2)
+    ends = gradient_lines(mixed, PLANE_STARTS * units).ends
+    assert_allclose(ends / units, gradient_lines(PLANE, PLANE_STARTS).ends, atol=1e-6)
+    with pytest.raises(ValueError, match="Rescale the features"):
+        gradient_lines(mixed, PLANE_STARTS * units, "level")
+
+
 class Counted(Density):
     n_features_in_, length_scale = 2, PLANE.length_scale
 
@@ -247,6 +256,7 @@ def test_lines_advance_together_and_drop_out():
         ({"max_iter": 0}, "max_iter"),
         ({"starts": [[0.0]]}, "starts has 1 features"),
         ({"starts": [[0.0, np.nan]]}, "NaN"),
+        ({"starts": [[0.0, 1e300]]}, "length scales from the density"),
     ],
 )
 def test_bad_arguments_are_named(arguments, message):

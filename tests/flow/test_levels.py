@@ -147,6 +147,13 @@ def test_moves_follow_a_change_of_unit_and_origin(move, unit, offset):
 
 
 @both
+@pytest.mark.parametrize("distance", [40, 1e4, 1e20])
+def test_points_land_from_the_far_tail(move, distance):
+    kde = KernelDensity(bandwidth=0.5).fit(plane_sample(200))
+    assert_allclose(kde.density(move(kde, [[-distance, distance]], 1e-3)), 1e-3, rtol=1e-9)
+
+
+@both
 def test_log_level_serves_where_the_density_underflows(move):
     d = 60
     wide = MixtureDensity([1], np.zeros((1, d)), [1e16])
