@@ -1,12 +1,9 @@
-# The nearest source of each query, and the nearest whose tag differs from that one's.
-#
-# A source's tag stands in its weight's place. Ties go to the source that came first.
+# The nearest source of each query. Ties go to the source that came first.
 
 cdef struct NearestJob:
     Walk walk
-    double rivals_within  # 0 if rivals are not wanted
     int64_t* found
-    double* gaps  # (m, 2): squared distances to the nearest and to its rival
+    double* gaps  # squared
     const double* points  # the queries, where they have no tree
     const int64_t* all_sources
     Size m
@@ -14,41 +11,29 @@ cdef struct NearestJob:
 
 cdef Span nearest_reach(Walk* walk, Size number, Shell* _shell, Worker* _worker) noexcept nogil:
     cdef double radius = walk.queries.nodes[number].radius
-    cdef double reach = (<NearestJob*>walk).rivals_within
-    if reach == 0:
-        reach = probe(walk.sources, walk.queries.centres + number * walk.queries.d, -1).gap + radius
-    return Span(-1, reach * (1 + MARGIN) + radius)
+    cdef double gap = probe(walk.sources, walk.queries.centres + number * walk.queries.d, -1).gap
+    return Span(-1, (gap + radius) * (1 + MARGIN) + radius)
 
 
 cdef inline void keep_nearest(
-    vd* state, const vd* gaps, Size count, const double* numbers, const vd* tags, bint rivals
+    vd* state, const vd* gaps, Size count, const double* numbers
 ) noexcept nogil:
-    """Update, for a full panel, the least distance, its source, its tag and the rival distance."""
-    cdef vd[4] best, found, tag, rival
-    cdef vd gap, number, change
+    """Update, for a full panel, the least distance and its source."""
+    cdef vd[4] best, found
+    cdef vd gap, number
     cdef Size i, v
     for v in range(PANEL):
-        best[v], found[v], tag[v], rival[v] = (
-            state[v], state[PANEL + v], state[2 * PANEL + v], state[3 * PANEL + v]
-        )
+        best[v], found[v] = state[v], state[PANEL + v]
     for i in range(count):
         number = splat_d(numbers[i])
         for v in range(PANEL):
             gap = gaps[i * PANEL + v]
-            if rivals:
-                change = broadcast(tags, i) - tag[v]
-                rival[v] = if_le_d(
-                    change * change, splat_d(0), rival[v], min_d(rival[v], max_d(gap, best[v]))
-                )
-                tag[v] = if_le_d(best[v], gap, tag[v], broadcast(tags, i))
             found[v] = if_le_d(
                 gap, best[v], if_le_d(best[v], gap, min_d(found[v], number), number), found[v]
             )
             best[v] = min_d(best[v], gap)
     for v in range(PANEL):
-        state[v], state[PANEL + v], state[2 * PANEL + v], state[3 * PANEL + v] = (
-            best[v], found[v], tag[v], rival[v]
-        )
+        state[v], state[PANEL + v] = best[v], found[v]
 
 
 cdef void find_nearest(
@@ -57,7 +42,7 @@ cdef void find_nearest(
 ) noexcept nogil:
     cdef Points* sources = job.walk.sources
     cdef Size d = sources.d, lanes = PANEL * LANES_D, n_panels = vectors_for(count, lanes)
-    cdef Size held = PANEL * (d + 4)  # a panel, then its state
+    cdef Size held = PANEL * (d + 2)  # a panel, then its state
     cdef vd* panels = <vd*>reserve(
         worker, FOR_TILE,
         sizeof(vd) * (n_panels * held + BLOCK * (PANEL + 1) + block_vectors(<vd*>NULL, d)),
@@ -65,8 +50,8 @@ cdef void find_nearest(
     if panels == NULL:
         return
     cdef vd* gaps = panels + n_panels * held
-    cdef vd* tags = gaps + BLOCK * PANEL
-    cdef vd* block = tags + BLOCK
+    cdef vd* weights = gaps + BLOCK * PANEL
+    cdef vd* block = weights + BLOCK
     cdef vd* state
     cdef double[BLOCK] numbers
     cdef Size i, at, row, size, start = 0
@@ -75,26 +60,23 @@ cdef void find_nearest(
             panels + at * held, PANEL, rows + at * lanes * stride, NULL, count - at * lanes, stride,
             d, NULL,
         )
-        for i in range(4 * PANEL):
+        for i in range(2 * PANEL):
             panels[at * held + PANEL * d + i] = splat_d(INFINITY)
     while start < n_chosen and not stopped(worker):
         size = min(<Size>BLOCK, n_chosen - start)
-        fill_block(block, tags, sources, chosen + start, size, NULL)
+        fill_block(block, weights, sources, chosen + start, size, NULL)
         for i in range(size):
             numbers[i] = sources.origins[chosen[start + i]]
         for at in range(n_panels):
             state = panels + at * held + PANEL * d
             distances_in(gaps, PANEL, panels + at * held, skip(block, 1), size, d, PANEL, False)
-            if job.rivals_within:
-                keep_nearest(state, gaps, size, numbers, tags, True)
-            else:
-                keep_nearest(state, gaps, size, numbers, tags, False)
+            keep_nearest(state, gaps, size, numbers)
         start += BLOCK
     for i in range(count):
         state = skip(panels + i // lanes * held + PANEL * d, i % lanes)
         row = origins[first + i] if origins else first + i
         job.found[row] = <int64_t>get(state, lanes) if start else -1
-        job.gaps[2 * row], job.gaps[2 * row + 1] = get(state, 0), get(state, 3 * lanes)
+        job.gaps[row] = get(state, 0)
 
 
 cdef void nearest_finish(Walk* walk, Size number, Shell* shell, Worker* worker) noexcept nogil:
@@ -115,16 +97,13 @@ cdef void nearest_of_few(void* data, Size task, Worker* worker) noexcept nogil:
     )
 
 
-def nearest(Tree sources not None, const double[:, ::1] queries not None, double rivals_within=0):
-    """Each query's nearest source, the squared distance to it, and that to its rival.
-
-    With `rivals_within`, sources beyond that distance may be missed; none at all gives -1.
-    """
+def nearest(Tree sources not None, const double[:, ::1] queries not None):
+    """Each query's nearest source, and the squared distance to it."""
     cdef NearestJob job
     cdef Size m = queries.shape[0], n = sources.tree.n, d = sources.tree.d
-    found, gaps = np.empty(m, dtype=np.int64), np.empty((m, 2))
+    found, gaps = np.empty(m, dtype=np.int64), np.empty(m)
     job.walk = new_walk(sources, nearest_reach, nearest_finish, 32 if d <= 6 else 128)
-    job.rivals_within, job.m = rivals_within, m
+    job.m = m
     job.found, job.gaps = <int64_t*>address(found), <double*>address(gaps)
     if n <= 256 and m and queries.shape[1] == d:  # cheaper than a tree of the queries
         all_sources = np.arange(n, dtype=np.int64)
@@ -132,4 +111,4 @@ def nearest(Tree sources not None, const double[:, ::1] queries not None, double
         run(nearest_of_few, &job, vectors_for(m, 512), <double>m * (n + 8) * d)
     else:
         run_walk(&job.walk, queries, None)
-    return found, gaps[:, 0], gaps[:, 1]
+    return found, gaps

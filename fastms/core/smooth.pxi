@@ -6,8 +6,8 @@
 #   Gaussian   exp(-r^2 / 2)  the same           the same
 #   power p    a^p            a^(p - 1)          a^(p - 2), or 0 for p = 1
 #
-# Gaussian sums are divided by exp(-nearest / 2), where `nearest` is the least r^2, so that they
-# never underflow. Points are taken relative to their group's centre, and blocks add in float64.
+# Gaussian sums are divided by exp(-nearest / 2), where `nearest` is the least r^2 or 0, so that
+# they never underflow. Points are taken relative to their group's centre, and blocks add in float64.
 
 cdef enum:
     # Columns of the result, and the first totals of a panel.
@@ -17,6 +17,7 @@ cdef enum:
     SUM_GRR = 3  # sum of w g r^2
     NEAREST = 4
     N_SUMS = 4
+    MOST_GROUP_SIZE = 256
 
 cdef double TO_BASE_TWO = -0.7213475204444817  # exp(-x / 2) = 2^(TO_BASE_TWO x)
 
@@ -30,6 +31,11 @@ cdef struct SmoothJob:
     double* scalars  # (m, 5)
     double* first  # (m, d): sum of w g (x - q)
     double* second  # (m, d, d): sum of w h (x - q)(x - q)'
+
+
+cdef inline double gaussian_reach(SmoothJob* job, double mass, double log_floor) noexcept nogil:
+    """Beyond it, this much mass adds a smaller share than the tolerance to a sum over the floor."""
+    return sqrt(max(2 * (log(mass / job.tolerance) - log_floor), 0.0)) * (1 + MARGIN)
 
 
 cdef Span smooth_reach(Walk* walk, Size number, Shell* shell, Worker* _worker) noexcept nogil:
@@ -51,9 +57,7 @@ cdef Span smooth_reach(Walk* walk, Size number, Shell* shell, Worker* _worker) n
             mass += walk.sources.sums[shell.nodes[i] * (d + 1) + d]
         for i in range(shell.n_points):
             mass += walk.sources.rows[shell.points[i] * (d + 1) + d]
-    # All that lies beyond this reach is a smaller share of any query's sum than the tolerance.
-    cdef double reach2 = 2 * (log(mass) - log(job.tolerance) - log_floor)
-    return Span(-1, sqrt(max(reach2, 0.0)) * (1 + MARGIN) + node.radius)
+    return Span(-1, gaussian_reach(job, mass, log_floor) + node.radius)
 
 
 cdef inline void gaussian_factors(
@@ -85,33 +89,40 @@ cdef inline void gaussian_factors(
         sums[SUM_KK * width + v], sums[SUM_GRR * width + v] = squares, spread
 
 
+cdef inline void add_compact(vec* sums, vec gap2, vec* factor, vec* bend, int power) noexcept nogil:
+    """Add sources to the scalar sums. `factor` comes as w and leaves as w g; `bend` gets w h."""
+    cdef vec zero = constant(sums, 0), one = constant(sums, 1)
+    # A point on the rim stays in the window however its coordinates were rounded.
+    cdef vec slope = if_le(gap2, constant(sums, 1 + 2 * MARGIN), factor[0], zero)
+    gap2 = lower(gap2, one)
+    cdef vec rest = one - gap2, kernel = rest
+    bend[0] = zero
+    if power >= 2:
+        bend[0], slope, kernel = slope, slope * rest, kernel * rest
+    if power == 3:
+        bend[0], slope, kernel = slope, slope * rest, kernel * rest
+    factor[0] = slope
+    sums[SUM_K], sums[SUM_G] = multiply_add(slope, rest, sums[SUM_K]), sums[SUM_G] + slope
+    sums[SUM_KK] = multiply_add(slope * rest, kernel, sums[SUM_KK])
+    sums[SUM_GRR] = multiply_add(slope, gap2, sums[SUM_GRR])
+
+
 cdef inline void compact_factors(
     vec* factors, vec* bends, const vec* weights, Size count, int width, int power, vec* sums
 ) noexcept nogil:
     """Turn squared distances into w g, and set `bends` to w h."""
-    cdef vec gap2, rest, kernel, factor, bend, total, slopes, squares, spread
-    cdef vec zero = constant(factors, 0), one = constant(factors, 1)
-    # A point on the rim stays in the window however its coordinates were rounded.
-    cdef vec rim = constant(factors, 1 + 2 * MARGIN)
+    cdef vec[N_SUMS] totals
+    cdef vec factor, bend
     cdef Size i, v
     for v in range(width):
-        total = slopes = squares = spread = zero
+        for i in range(N_SUMS):
+            totals[i] = constant(factors, 0)
         for i in range(count):
-            gap2 = factors[i * width + v]
-            factor = if_le(gap2, rim, broadcast(weights, i), zero)
-            gap2 = lower(gap2, one)
-            kernel = rest = one - gap2
-            bend = zero
-            if power >= 2:
-                bend, factor, kernel = factor, factor * rest, kernel * rest
-            if power == 3:
-                bend, factor, kernel = factor, factor * rest, kernel * rest
+            factor = broadcast(weights, i)
+            add_compact(&totals[0], factors[i * width + v], &factor, &bend, power)
             factors[i * width + v], bends[i * width + v] = factor, bend
-            total, slopes = multiply_add(factor, rest, total), slopes + factor
-            squares = multiply_add(factor * rest, kernel, squares)
-            spread = multiply_add(factor, gap2, spread)
-        sums[SUM_K * width + v], sums[SUM_G * width + v] = total, slopes
-        sums[SUM_KK * width + v], sums[SUM_GRR * width + v] = squares, spread
+        for i in range(N_SUMS):
+            sums[i * width + v] = totals[i]
 
 
 cdef inline void add_columns(
@@ -293,14 +304,17 @@ def smooth_sums(
     """
     cdef SmoothJob job
     cdef Size m = queries.shape[0], d = sources.tree.d
-    cdef Size group_size = 64 if d <= 6 else 256
+    cdef Size group_size = 64 if d <= 6 else MOST_GROUP_SIZE
     if order == 2 and d > 16:
         group_size = 8  # each lane holds d^2 / 2 totals
     scalars = np.empty((m, N_SUMS + 1))
     first = np.empty((m, d if order >= 1 else 0))
     second = np.empty((m, d, d if order == 2 else 0))
     job.walk = new_walk(sources, smooth_reach, smooth_finish, group_size)
-    job.walk.tight_radius = 0.5 if power else 3
+    job.walk.tight_radius = 0.25 if power else 1.2
+    if d <= MOST_ALONE_FEATURES:
+        sources.keep_columns()
+        job.walk.bypass = smooth_alone
     job.walk.largest_radius = 1e4  # the moments lose this many digits to the common centre
     job.power, job.order, job.tolerance = power, order, tolerance
     job.has_floors, job.heaviest = log_floors is not None, sources.heaviest

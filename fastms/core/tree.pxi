@@ -22,6 +22,8 @@ cdef struct Points:
     double* centres  # (nodes, d)
     double* sums  # (nodes, d + 1): sum of w x, and of w
     int64_t n_nodes
+    double* columns  # (d + 1, column_stride): the rows transposed, once they are needed
+    Size column_stride
 
 cdef struct Build:
     Points* tree
@@ -262,6 +264,17 @@ cdef class Tree:
     cdef double* own(self, Size count) except NULL:
         self.arrays.append(np.empty(count + SLACK))
         return <double*>address(self.arrays[len(self.arrays) - 1])
+
+    cdef int keep_columns(self) except -1:
+        cdef Size i, k, width = self.tree.d + 1, stride = 8 * (vectors_for(self.tree.n + SLACK, 8) | 1)
+        if self.tree.columns:
+            return 0
+        cdef double* columns = self.own(width * stride)
+        for i in range(stride):
+            for k in range(width):
+                columns[k * stride + i] = self.tree.rows[min(i, self.tree.n - 1) * width + k]
+        self.tree.columns, self.tree.column_stride = columns, stride
+        return 0
 
     cdef int grow_all(self, Build* build, int n_threads) except -1:
         """Split the largest nodes a level at a time until the threads have a subtree each."""

@@ -22,12 +22,14 @@ cdef struct Span:
 
 ctypedef Span (*Reach)(Walk* walk, Size node, Shell* shell, Worker* worker) noexcept nogil
 ctypedef void (*Finish)(Walk* walk, Size node, Shell* shell, Worker* worker) noexcept nogil
+ctypedef bint (*Bypass)(Walk* walk, Size node, Worker* worker) noexcept nogil
 
 cdef struct Walk:
     Points* sources
     Points* queries
     Reach reach
     Finish finish
+    Bypass bypass  # if given, it may finish a node's queries without a shell
     Size group_size  # queries finished together
     double tight_radius  # a group this small gains nothing from a split
     double largest_radius  # a group this large is always split
@@ -45,7 +47,7 @@ cdef struct Sift:
 
 
 cdef Walk new_walk(Tree sources, Reach reach, Finish finish, Size group_size) noexcept:
-    return Walk(&sources.tree, NULL, reach, finish, group_size, 0, INFINITY, False, NULL)
+    return Walk(&sources.tree, NULL, reach, finish, NULL, group_size, 0, INFINITY, False, NULL)
 
 
 cdef void sift_node(Sift* sift, Size number) noexcept nogil:
@@ -172,7 +174,7 @@ cdef void visit(Walk* walk, Size number, Shell* parent, Worker* worker) noexcept
     cdef bint last = is_group(walk, node, parent)
     cdef Shell shell
     cdef Sift sift
-    if stopped(worker):
+    if stopped(worker) or (walk.bypass and walk.bypass(walk, number, worker)):
         return
     sift.sources, sift.shell = walk.sources, &shell
     sift.centre = walk.queries.centres + number * walk.queries.d
@@ -228,6 +230,8 @@ cdef int run_walk(Walk* walk, const double[:, ::1] points, const double[::1] tag
     if <double>m * n * d < LEAST_SHARED_WORK:
         grain = m
     cdef Size leaf_size = 1 if 64 * m < n else min(walk.group_size, grain)
+    if walk.bypass:
+        leaf_size = min(leaf_size, 8)
     cdef Tree queries = Tree(points, tags, leaf_size, walk.largest_radius, False)
     cdef list tasks = []
     list_tasks(&queries.tree, 0, grain, tasks)

@@ -60,11 +60,18 @@ def ascend(
             if not len(chosen):
                 continue
             points, held = found.ends.take(chosen, axis=0), memory.take(chosen, axis=0)
-            floors = found.log_heights[chosen] if found.n_steps else None
+            floors = None
+            if found.n_steps:
+                # Where steps are short, less of the sum may be dropped.
+                lengths2 = np.einsum("ij,ij->i", held[:, :d], held[:, :d]) / terrain.unit**2
+                floors = found.log_heights[chosen] + np.log(np.clip(25 * lengths2, 1e-8, 1)) / 2
             step: Step = terrain.step(points, curved, precise, floors)
             paces[chosen] = compiled.take_strides(
                 points, held, *step[1:], terrain.trust, tolerance, stall
             )
+            if terrain.has_jacobian and not curved and not precise:
+                # Shrinking steps may hide a slow direction, which only the Jacobian shows.
+                paces[chosen[(paces[chosen] == ARRIVED) & (step.rate_bound > 1)]] = SLOW
             found.ends[chosen], memory[chosen] = points, held
             found.log_heights[chosen], found.rate_bounds[chosen] = step.log_density, step.rate_bound
         found.n_steps += bool(len(rows))

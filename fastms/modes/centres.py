@@ -57,7 +57,7 @@ class NearestCentre:
     def labels(self, points: Floats, *, within_radius: bool = False) -> Indices:
         """Each point's centre; with `within_radius`, −1 where that is beyond the radius."""
         scaled = points if self.unit == 1 else points / self.unit
-        labels, gaps2, _ = compiled.nearest(self.tree, scaled)
+        labels, gaps2 = compiled.nearest(self.tree, scaled)
         if within_radius:
             beyond: Mask = np.sqrt(gaps2) > self.radius / self.unit
             labels[beyond] = -1

@@ -42,7 +42,7 @@ class Subsample:
         for _ in range(MOST_STEPS):
             points, step_errors = self._step(points, starts, own, drawn)
             errors = np.hypot(GROWTH * errors, step_errors)
-            found, gaps, rivals = trails.look(points, np.inf)
+            found, gaps, rivals = trails.look(points, rule.reach, 1e6)
             sure = rule.allows(gaps, rivals) & (rivals - gaps >= ERRORS_OF_MARGIN * errors)
             labels[rows[sure]] = found[sure]
             going = np.flatnonzero(~sure & (GROWTH * ERRORS_OF_MARGIN * errors < FARTHEST_RIVAL))

@@ -61,7 +61,7 @@ class Summits:
             return np.full(len(points), -1)
         if self._tree is None:
             self._tree = compiled.Tree(self.points)
-        nearest, gaps2, _ = compiled.nearest(self._tree, points)
+        nearest, gaps2 = compiled.nearest(self._tree, points)
         share = 0.1 if self.terrain.exact else 0.3
         radii = self.terrain.unit * np.maximum(share * (1 - self.rates[nearest]), SAME_MODE)
         return np.where(gaps2 <= radii**2, nearest, -1)

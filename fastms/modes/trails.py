@@ -55,25 +55,23 @@ class Rule(NamedTuple):
 
 class Trails:
     def __init__(self, points: Floats, labels: Indices, unit: float) -> None:
-        self.labels, self.unit = np.append(labels, -1), unit
-        self.tree = compiled.Tree(points, labels.astype(np.float64), summed=False)
+        self.size, self.unit = len(points), unit
+        self.tagged = compiled.TaggedPoints(points, labels)
 
-    def look(self, points: Floats, within: float) -> tuple[Indices, Floats, Floats]:
+    def look(self, points: Floats, reach: float, ratio: float) -> tuple[Indices, Floats, Floats]:
         """The nearest trail's mode, its distance, and a lower bound on that of any other mode's."""
-        within = min(within, FARTHEST_RIVAL * self.unit)
-        found, gaps2, rivals2 = compiled.nearest(self.tree, points, within)
-        return self.labels[found], np.sqrt(gaps2), np.minimum(np.sqrt(rivals2), within)
+        return self.tagged.nearest(points, reach, ratio, FARTHEST_RIVAL * self.unit)
 
     def shortcut(self, rule: Rule) -> Shortcut:
         def adopt(_rows: Indices, points: Floats) -> Indices:
-            labels, gaps, rivals = self.look(points, rule.reach * rule.ratio)
+            labels, gaps, rivals = self.look(points, rule.reach, rule.ratio)
             return np.where(rule.allows(gaps, rivals), labels, -1)
 
         return adopt
 
     def audited_rule(self, audit: Paths, most_errors: int) -> Rule:
         """The rule that saves most, of those that send few enough climbs of the audit astray."""
-        labels, gaps, rivals = self.look(audit.points, np.inf)
+        labels, gaps, rivals = self.look(audit.points, self.unit * REACHES[-1], RATIOS[0])
         wrong = np.append(labels != audit.labels[audit.climbs], False)
         lengths = np.bincount(audit.climbs, minlength=len(audit.labels))
         # How many steps a climb would still take from each place.

@@ -10,6 +10,7 @@ import numpy as np
 from fastms import _progress
 from fastms._types import Floats, Indices
 from fastms.core import compiled
+from fastms.modes.ascent import Shortcut
 from fastms.modes.lookahead import Subsample, draws_for, subsample_sizes
 from fastms.modes.summits import Summits
 from fastms.modes.terrain import TreeTerrain
@@ -56,7 +57,7 @@ class _Waves:
         self.largest = max(LARGEST_WAVE_VALUES // starts.shape[1], 4096)
         _progress.expect(len(starts))
 
-    def climb(self, rows: Indices, shortcut=None, noted: bool = True) -> None:
+    def climb(self, rows: Indices, shortcut: Shortcut | None = None, noted: bool = True) -> None:
         starts, shortcut = self.starts.take(rows, axis=0), shortcut or self.summits.capture
         if noted:
             self.paths.append(trace(self.summits, starts, shortcut))
@@ -113,7 +114,7 @@ class _Waves:
             trails = Trails(*self._places(), self.summits.terrain.unit)
             rule = trails.audited_rule(audit, MOST_ERRORS)
             shortcut = trails.shortcut(rule) if rule.saving >= LEAST_SAVING else None
-            room = len(trails.labels) < max(len(self.starts), 10 * size)
+            room = trails.size < max(len(self.starts), 10 * size)
             self.climb(wave, shortcut, noted=room and bool(len(rows)))
         return self.labels
 
@@ -121,7 +122,8 @@ class _Waves:
         """The modes, then the trails from their ends back to their starts, with their labels."""
         points = [self.summits.points, *(paths.points[::-1] for paths in self.paths)]
         labels = [paths.labels[paths.climbs[::-1]] for paths in self.paths]
-        return np.concatenate(points), np.concatenate([np.arange(len(points[0])), *labels])
+        tags = np.concatenate([np.arange(len(points[0])), *labels])
+        return np.concatenate(points)[tags >= 0], tags[tags >= 0]
 
     def _parts(self, rows: Indices) -> list[Indices]:
         return np.array_split(rows, 1 + len(rows) // self.largest)
