@@ -6,8 +6,7 @@
 cdef struct RivalJob:
     Points* tree
     const double* tags  # of each node: the one that all its points have, or -1
-    const double* queries
-    Size m
+    Points* queries  # in a tree of their own, so that neighbours are searched in turn
     double reach, ratio, farthest
     double* found  # (m, 3): the tag, its distance, and the rival's
 
@@ -23,28 +22,46 @@ cdef inline double rival_bound(RivalJob* job, Rivals* best) noexcept nogil:
     return min(best.rival, job.ratio * best.gap)
 
 
-cdef void search_rivals(
-    RivalJob* job, Size number, const double* query, double least, Rivals* best
+cdef struct Pending:
+    Size node
+    double least  # distance to any of its points
+
+
+cdef inline bint may_matter(RivalJob* job, Pending pending, Rivals* best) noexcept nogil:
+    if pending.least <= best.gap:
+        return True
+    if best.tag == NO_TAG:
+        best.passed = min(best.passed, pending.least)
+        return False
+    return pending.least <= rival_bound(job, best) and job.tags[pending.node] != best.tag
+
+
+cdef void search_rivals(RivalJob* job, Size number, const double* query, Rivals* best) noexcept nogil:
+    if job.tree.d == 2:
+        search_node(job, number, query, best, 2)
+    elif job.tree.d == 3:
+        search_node(job, number, query, best, 3)
+    else:
+        search_node(job, number, query, best, job.tree.d)
+
+
+cdef inline void search_node(
+    RivalJob* job, Size number, const double* query, Rivals* best, Size d
 ) noexcept nogil:
     cdef Points* tree = job.tree
     cdef Node* node = tree.nodes + number
-    cdef Size i, d = tree.d
-    cdef double left, right, gap, tag
-    if least > best.gap and (
-        best.tag == NO_TAG or job.tags[number] == best.tag or least > rival_bound(job, best)
-    ):
-        if best.tag == NO_TAG:
-            best.passed = min(best.passed, least)
-        return
+    cdef Size i
+    cdef double gap, tag
+    cdef Pending[2] sides
     if node.child:
-        i = node.child
-        left = sqrt(distance2(tree.centres + i * d, query, d))
-        right = sqrt(distance2(tree.centres + (i + 1) * d, query, d))
-        if right < left:
-            search_rivals(job, i + 1, query, right - tree.nodes[i + 1].radius, best)
-        search_rivals(job, i, query, left - tree.nodes[i].radius, best)
-        if not right < left:
-            search_rivals(job, i + 1, query, right - tree.nodes[i + 1].radius, best)
+        for i in range(2):
+            gap = sqrt(distance2(tree.centres + (node.child + i) * d, query, d))
+            sides[i] = Pending(node.child + i, gap - tree.nodes[node.child + i].radius)
+        i = sides[1].least < sides[0].least
+        if may_matter(job, sides[i], best):
+            search_rivals(job, sides[i].node, query, best)
+        if may_matter(job, sides[1 - i], best):
+            search_rivals(job, sides[1 - i].node, query, best)
         return
     for i in range(node.start, node.end):
         gap, tag = distance2(tree.rows + i * (d + 1), query, d), tree.rows[i * (d + 1) + d]
@@ -58,17 +75,17 @@ cdef void search_rivals(
             best.rival = sqrt(gap)
 
 
-cdef void rivals_task(void* data, Size task, Worker* worker) noexcept nogil:
+cdef void rivals_task(void* data, Size task, Worker* _worker) noexcept nogil:
     cdef RivalJob* job = <RivalJob*>data
-    cdef Size i, d = job.tree.d
+    cdef Size at, i, d = job.tree.d
     cdef Rivals best
-    cdef double* query = <double*>reserve(worker, FOR_TILE, 8 * (d + SLACK))
-    for i in range(task * 64, min(task * 64 + 64, job.m) if query else 0):
-        memcpy(query, job.queries + i * d, 8 * d)
+    cdef const double* query
+    for at in range(task * 64, min(task * 64 + 64, job.queries.n)):
+        query, i = job.queries.rows + at * (d + 1), job.queries.origins[at]
         best = Rivals(NO_TAG, job.reach, job.farthest, INFINITY)
-        search_rivals(job, 0, query, 0, &best)
+        search_rivals(job, 0, query, &best)
         if best.tag != NO_TAG and best.passed < rival_bound(job, &best):
-            search_rivals(job, 0, query, 0, &best)
+            search_rivals(job, 0, query, &best)
         job.found[3 * i], job.found[3 * i + 1], job.found[3 * i + 2] = (
             max(best.tag, -1), best.gap if best.tag >= 0 else INFINITY, rival_bound(job, &best)
         )
@@ -115,9 +132,11 @@ cdef class TaggedPoints:
             raise ValueError("The queries do not match the points.")
         found = np.empty((m, 3))
         cdef RivalJob job
+        cdef Tree ordered
         if m:
+            ordered = Tree(queries, None, 64 if tree.n * tree.d > 1 << 16 else m, summed=False)
             job = RivalJob(
-                tree, &self.tags[0], &queries[0, 0], m, reach, ratio, farthest,
+                tree, &self.tags[0], &ordered.tree, reach, ratio, farthest,
                 <double*>address(found),
             )
             run(rivals_task, &job, vectors_for(m, 64), 200.0 * m * tree.d)

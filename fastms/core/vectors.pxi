@@ -154,7 +154,7 @@ cdef inline double ordered_distance2(const double* a, const double* b, Size d) n
 
 cdef inline double distance2(const double* a, const double* b, Size d) noexcept nogil:
     """The squared distance, for bounds. Both arrays need SLACK."""
-    if d <= FEW_FEATURES:
+    if d <= 3 or d <= FEW_FEATURES > LANES_D:
         return ordered_distance2(a, b, d)
     cdef vd gap, total = splat_d(0)
     cdef Size k = 0
