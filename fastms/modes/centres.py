@@ -11,6 +11,12 @@ from fastms.densities.sample import safe_unit
 from fastms.modes.flat import FlatClimb
 
 
+class ExactFrame(Frame):
+    def to_standard(self, points: np.ndarray) -> Floats:
+        """Never clipped: a far point is a centre of its own, and must come back as it was."""
+        return (points - self.origin) / self.scale
+
+
 def exact_frame(points: Floats, radius: float) -> Frame | None:
     """A change of origin and unit that rounds none of the points, where their sums need one.
 
@@ -22,7 +28,7 @@ def exact_frame(points: Floats, radius: float) -> Frame | None:
         return None
     low, high = points.min(axis=0), points.max(axis=0)
     exact = high - low <= np.minimum(np.abs(low), np.abs(high)) / 2
-    return Frame(np.where(distant & exact, low, 0.0), np.full(points.shape[1], unit))
+    return ExactFrame(np.where(distant & exact, low, 0.0), np.full(points.shape[1], unit))
 
 
 def merge_ends(climb: FlatClimb, radius: float, seed_order: Indices | None = None) -> Floats:
