@@ -49,7 +49,7 @@ class MixtureDensity(Density):
         self.n_features_in_ = d = self.means.shape[1]
 
         present = np.flatnonzero(self.weights)
-        frames = [Frame(self.means[k], _root(self.covariances[k], k)) for k in present]
+        frames = [Frame(self.means[k], _root(self.covariances[k], k)) for k in present.tolist()]
         self._centres = self.means[present]
         # L⁻ᵀ and Σ⁻¹ of each component: (k, d, d), or (k, d) where they are diagonal.
         self._whiteners = np.array([frame.whitener for frame in frames])
@@ -236,6 +236,6 @@ def _root(covariance: Floats, component: int) -> Floats:
     if covariance.ndim == 1:
         return np.sqrt(covariance)
     try:
-        return np.linalg.cholesky(covariance)
+        return np.linalg.cholesky(covariance).astype(np.float64)
     except np.linalg.LinAlgError:
         raise ValueError(f"covariances[{component}] must be positive definite.") from None

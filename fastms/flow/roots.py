@@ -31,5 +31,6 @@ def crossings(
         crossed = (values > 0) != (at_new > 0)
         old, at_old = np.where(crossed, new, old), np.where(crossed, at_new, at_old / 2)
         going = (np.abs(values) > tolerance) & (np.abs(trial - old) > 1e-14)
-        rows, old, at_old, new, at_new = (a[going] for a in (rows, old, at_old, trial, values))
+        rows, old, at_old = rows[going], old[going], at_old[going]
+        new, at_new = trial[going], values[going]
     return found

@@ -35,12 +35,8 @@ class Summits:
         The highest comes first, then the nearest. NaN fills the rest.
         """
         summits = np.full((len(points), 1 + N_SUMMITS, self.terrain.d), np.nan)
-        rows = np.flatnonzero(floors > -np.inf)
-        if not len(rows):
-            return summits
-        points, floors, lowest = points[rows], floors[rows, None], log_levels[rows, None] - GRAZING
-        own = self._locate(points)[:, None]
-        tops = self._highest(own, floors)
+        floors, lowest = floors[:, None], log_levels[:, None] - GRAZING
+        tops = self._highest(self._locate(points)[:, None], floors)
         tall = np.flatnonzero(self._heights >= lowest.min())
         if not len(tall):
             return summits
@@ -50,7 +46,7 @@ class Summits:
         wanted[:, 1:] &= modes[:, 1:] != tops
         places = wanted.cumsum(axis=1) - 1
         at, columns = np.nonzero(wanted & (places <= N_SUMMITS))
-        summits[rows[at], places[at, columns]] = self._modes[modes[at, columns]]
+        summits[at, places[at, columns]] = self._modes[modes[at, columns]]
         return summits
 
     def connected(self, points: Floats, others: Floats, floors: Floats) -> Mask:
@@ -64,7 +60,8 @@ class Summits:
         """The highest mode that each mode is joined to above the floor."""
         assert self._tree is not None
         passes = self._tree.log_saddle_heights - self.terrain.frame.log_volume
-        while (joined := passes[modes] >= floors).any():
+        modes = np.where(floors == -np.inf, 0, modes)  # {f ≥ 0} is the whole space
+        while (joined := (passes[modes] >= floors) & (modes > 0)).any():
             modes = np.where(joined, self._tree.parents[modes], modes)
         return modes
 
@@ -73,15 +70,17 @@ class Summits:
         standard = np.ascontiguousarray(self.terrain.standard(points))
         found = find_basins(self.terrain.field, standard)
         if self._tree is None:
-            self._build(None if isinstance(self.terrain.field, KernelField) else self._landmarks())
+            self._build(self._landmarks())
         gaps, rows = self._index.query(found.modes)
         if (gaps > SAME_MODE).any():
             self._build(np.vstack([self._climbers, found.modes[gaps > SAME_MODE]]))
             rows = self._index.query(found.modes)[1]
-        return rows[found.labels]
+        return np.append(rows, 0)[found.labels]
 
     def _landmarks(self) -> Floats:
         field, d = self.terrain.field, self.terrain.d
+        if isinstance(field, KernelField):
+            return field.points
         starts = self.terrain.standard(self._starts[:: 1 + len(self._starts) // N_PROBES])
         if isinstance(field, MixtureDensity):
             return np.vstack([starts, field.means])
@@ -89,11 +88,14 @@ class Summits:
         offsets = rng.choice(PROBE_RADII, (N_PROBES, 1)) * rng.normal(size=(N_PROBES, d)) / d**0.5
         return np.vstack([starts, rng.choice(starts, N_PROBES) + offsets])
 
-    def _build(self, climbers: Floats | None) -> None:
+    def _build(self, climbers: Floats) -> None:
         field, d = self.terrain.field, self.terrain.d
-        found = find_basins(field, climbers)
-        self._climbers = field.points if climbers is None else climbers
+        own_rows = isinstance(field, KernelField) and self._tree is None
+        found = find_basins(field, None if own_rows else climbers)
+        self._climbers = climbers
         same = Frame(np.zeros(d), np.ones(d))
+        if not len(found.modes):
+            raise ValueError("The density is 0 at every point and all around them.")
         self._tree = ClusterTree(same, field, found.modes, self._climbers, found.labels)
         self._index = KDTree(found.modes)
         self._modes = self.terrain.shape.vectors(found.modes)

@@ -98,8 +98,8 @@ class Tracer:
                     new[bad] = old[bad]
             points, local = ends, attempt.local
             self._strain[rows[good]] += attempt.strained[good]
-            parts = rows, points, local.log_density, attempt.durations, attempt.moves, attempt.bends
-            steps = Steps(*(part.take(good, axis=0) for part in parts))
+            parts = points, local.log_density, attempt.durations, attempt.moves, attempt.bends
+            steps = Steps(rows[good], *(part.take(good, axis=0) for part in parts))
             yield steps
             arrivals = self._check_ends(steps, take(local, good))
             if self._kinks is not None and self.sign < 0:

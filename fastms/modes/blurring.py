@@ -26,7 +26,7 @@ LARGE, PROBE_STRIDE = 2**15, 31
 
 
 class Blurred(NamedTuple):
-    centres: Floats  # the densest first
+    centres: Floats  # the heaviest first
     labels: Indices  # −1 for a row of weight 0 that no other reaches
     n_iter: int
     converged: bool
@@ -67,15 +67,17 @@ def blur(field: KernelField, max_iter: int) -> Blurred:
         n_iter += 1
 
     basins, atlas = chart(field, MAX_ITER)
-    found = basins.labels
-    centres = _means(cloud, found)[0]
+    centres, masses = _means(cloud, basins.labels)
+    order = np.argsort(-(masses / masses.max()).round(12), kind="stable")
+    ranks = np.append(np.argsort(order), -1)
+    found = ranks[basins.labels]
     for places in reversed(folds):
         found = found[places]
     labels = np.empty(len(rows), np.int64)
     labels[counted] = found
     if len(carried):
-        labels[weights == 0] = atlas.labels(carried)
-    return Blurred(centres, labels, n_iter, not cloud.crowded.any())
+        labels[weights == 0] = ranks[atlas.labels(carried)]
+    return Blurred(centres[order], labels, n_iter, not cloud.crowded.any())
 
 
 def _too_early_to_fold(points: Floats, shifts: Floats, cell: float) -> bool:

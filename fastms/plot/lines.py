@@ -105,15 +105,18 @@ def _draw_curves(
 ) -> None:
     from matplotlib.collections import LineCollection
 
+    def mark(points: Floats, **style: Any) -> None:
+        ax.scatter(points[:, 0], points[:, 1], **style)
+
     weight = float(np.clip(8 / np.sqrt(len(curves)), 0.35, 1.4))
     ax.add_collection(LineCollection(curves, colors=colours, linewidths=weight, zorder=2))
     counts = [len(curve) for curve in curves]
     if stepped and sum(counts) <= MOST_MARKED_VERTICES:
-        ax.scatter(*np.vstack(curves).T, s=9, c=np.repeat(colours, counts), zorder=3)
+        mark(np.vstack(curves), s=9, c=np.repeat(colours, counts), zorder=3)
     starts, ends = np.array([curve[[0, -1]] for curve in curves]).swapaxes(0, 1)
-    ax.scatter(*starts.T, s=14 * weight**2, c=colours, marker="s", linewidths=0, zorder=3)
-    ax.scatter(*ends[converged].T, s=28, c="black", edgecolors="white", linewidths=0.6, zorder=4)
-    ax.scatter(*ends[~converged].T, s=22, c=UNFINISHED, marker="x", zorder=4)
+    mark(starts, s=14 * weight**2, c=colours, marker="s", linewidths=0, zorder=3)
+    mark(ends[converged], s=28, c="black", edgecolors="white", linewidths=0.6, zorder=4)
+    mark(ends[~converged], s=22, c=UNFINISHED, marker="x", zorder=4)
 
 
 def _draw_density(ax: "Axes", density: Any, columns: list[int], levels: Any) -> None:

@@ -92,6 +92,12 @@ def test_projection_crosses_a_saddle_only_from_below_it():
     assert np.isnan(moved[1]).all()
 
 
+def test_projection_from_outside_the_support_may_go_to_any_hill():
+    kde = KernelDensity(bandwidth=1.0, kernel="biweight").fit([[0.0], [0.0], [5.0]])
+    low, high = kde.density([[5.5], [0.1]])
+    assert_allclose(project_to_level(kde, [[9.0], [9.0]], [low, high]), [[5.5], [0.1]])
+
+
 def test_projection_from_a_mode_takes_the_steepest_side():
     oval = MixtureDensity([1], [[0, 0]], [[4, 1]])
     moved = project_to_level(oval, [[0, 0], [0.5, 0]], oval.density([[0, 1]])[0])

@@ -30,7 +30,9 @@ def test_unfinished_lines_are_grey(ax):
 
 @pytest.mark.parametrize("features", [None, (1, 0)])
 def test_level_sets_lie_at_their_levels(ax, features):
-    plot.lines(gradient_lines(PLANE, PLANE_STARTS), ax, density=PLANE, levels=[0.03], features=features)
+    plot.lines(
+        gradient_lines(PLANE, PLANE_STARTS), ax, density=PLANE, levels=[0.03], features=features
+    )
     contour = ax.collections[-1].get_paths()[0].vertices
     assert_allclose(PLANE.density(contour[:, features or (0, 1)]), 0.03, rtol=0.01)
 
