@@ -1,5 +1,6 @@
 """Pickles: plain values and arrays under a format number, and nothing compiled."""
 
+from functools import cached_property
 from typing import Any
 
 FORMAT = 1
@@ -28,3 +29,14 @@ class Stored:
             )
         self._unpack(state)
         vars(self).update(state)
+
+
+class Uncached:
+    """Mixin for what travels to workers: its cached properties are left out, and rebuilt there."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(getattr(type(self), name, None), cached_property)
+        }

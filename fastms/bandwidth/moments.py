@@ -7,6 +7,7 @@ variance exactly 0. Weights are counts.
 import numpy as np
 
 from fastms._types import Floats
+from fastms.core import threads
 from fastms.densities.sample import as_counts
 
 BLOCK_VALUES = 2**16
@@ -46,5 +47,6 @@ def floor_eigenvalues(matrix: Floats) -> Floats:
     units = np.outer(spreads, spreads)
     correlation = matrix / units
     np.fill_diagonal(correlation, 1)
-    lift = max(LEAST_EIGENVALUE - np.linalg.eigvalsh(correlation)[0], 0)
+    with threads.serial_blas():
+        lift = max(LEAST_EIGENVALUE - np.linalg.eigvalsh(correlation)[0], 0)
     return (correlation + lift * np.eye(len(matrix))) * units

@@ -14,6 +14,7 @@ from fastms._types import Floats
 from fastms._validation import check_data, check_positive, check_weights
 from fastms.bandwidth.auto import auto_rule
 from fastms.bandwidth.scale_rules import for_kernel, normal_rule, rate_rule
+from fastms.core import threads
 from fastms.densities.kernels import kernel_named
 
 RULES = {"auto": auto_rule, "normal": normal_rule, "rate": rate_rule}
@@ -100,7 +101,8 @@ def _check_matrix(matrix: Floats) -> Floats:
         raise ValueError("A bandwidth matrix must be symmetric.")
     matrix = (matrix + matrix.T) / 2
     try:
-        np.linalg.cholesky(matrix)
+        with threads.serial_blas():
+            np.linalg.cholesky(matrix)
     except np.linalg.LinAlgError:
         raise ValueError("A bandwidth matrix must be positive definite.") from None
     return matrix

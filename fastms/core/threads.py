@@ -1,4 +1,4 @@
-"""How many threads a compiled call may use. Nothing here is set for the whole process."""
+"""How many threads a compiled call may use. No setting of the process outlasts a call."""
 
 import os
 from collections.abc import Iterator
@@ -6,18 +6,22 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
+from threading import RLock
 
 from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
 
 _n_jobs: ContextVar[int] = ContextVar("n_jobs", default=-1)
 _forked = False
 _cores = cache(cpu_count)  # it reads the container's quota, which is slow
+_pools = cache(ThreadpoolController)
+_blas_lock = RLock()
 
 
 def _note_fork() -> None:
     # libgomp hangs in a child whose parent has run a parallel region, ours or another library's.
-    global _forked
-    _forked = True
+    global _forked, _blas_lock
+    _forked, _blas_lock = True, RLock()
 
 
 if hasattr(os, "register_at_fork"):
@@ -43,3 +47,10 @@ def limit(n_jobs: int | None) -> Iterator[None]:
         yield
     finally:
         _n_jobs.reset(token)
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """For a short factorisation: it wakes no thread, and its bits depend on no thread count."""
+    with _blas_lock, _pools().limit(limits=1, user_api="blas"):
+        yield

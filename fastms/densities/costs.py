@@ -22,7 +22,6 @@ SMALL_PAIRS = 2**24
 SMALL_CLIMB_ROWS = 256
 
 PROBE_ROWS = 4096
-BLOCK_ROWS = 2**21  # rows of a memory map that are standardised at once
 SWEEPS_A_CLIMB = 12
 LEAST_CLIMBS_A_CELL = 0.25
 

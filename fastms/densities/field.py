@@ -13,12 +13,13 @@ import numpy as np
 
 from fastms._stored import Stored
 from fastms._types import Floats
+from fastms.core import threads
 from fastms.densities import costs
 from fastms.densities.frame import Frame
 from fastms.densities.kernels import Kernel, kernel_named
-from fastms.densities.lattice import ROUGHEST_VALUE, Lattice
+from fastms.densities.lattice import ROUGHEST_STEP, ROUGHEST_VALUE, Lattice
 from fastms.densities.protocol import Density, Local
-from fastms.densities.rows import Rows, Sums
+from fastms.densities.rows import Rows, Sums, unpacked
 from fastms.densities.sample import as_counts, as_rows
 
 
@@ -38,7 +39,7 @@ class KernelField(Stored, Density):
 
     @property
     def points(self) -> Floats:
-        return self.rows.points[:]
+        return self.rows.points
 
     @property
     def total_weight(self) -> float:
@@ -55,21 +56,23 @@ class KernelField(Stored, Density):
 
     def evaluate(self, points: Floats, order: int) -> Local:
         points = as_rows(points)
-        small = len(points) * self.rows.n <= costs.SMALL_PAIRS
-        if not (small and self.rows.n <= costs.SMALL_ROWS) and (
-            lattice := self.lattice_for(len(points))
-        ):
+        if lattice := self._lattice_unless_small(len(points)):
             return self.read(lattice, points, order, ROUGHEST_VALUE)
         return self.direct(points, order, self._tolerance(len(points)))
 
     def counts(self, points: Floats) -> tuple[Floats, Floats]:
         """log Σ w k and log Σ w k², for weights as counts and a kernel of height 1."""
-        sums = self.rows.sums(as_rows(points), self.kernel.power, 0, self._tolerance(len(points)))
-        with np.errstate(divide="ignore"):
-            return (
-                np.log(sums.kernel * self.count_unit) - sums.nearest / 2,
-                np.log(sums.squares * self.count_unit) - sums.nearest,
-            )
+        points, logs = as_rows(points), np.full((2, len(points)), np.nan)
+        if lattice := self._lattice_unless_small(len(points)):
+            logs[0] = np.log(lattice.read(points, 0, ROUGHEST_VALUE)[0])
+            logs[1] = np.log(lattice.of_squares.read(points, 0, ROUGHEST_STEP)[0])
+        if len(missed := np.flatnonzero(np.isnan(logs).any(axis=0))):
+            sums = self.rows.sums(points[missed], self.kernel.power, 0, self._tolerance(len(missed)))
+            with np.errstate(divide="ignore"):
+                logs[0, missed] = np.log(sums.kernel) - sums.nearest / 2
+                logs[1, missed] = np.log(sums.squares) - sums.nearest
+        logs += math.log(self.count_unit)
+        return logs[0], logs[1]
 
     def lattice_for(self, n_queries: int) -> Lattice | None:
         """The lattice, if it is the cheaper way to answer that many queries."""
@@ -114,6 +117,10 @@ class KernelField(Stored, Density):
         with np.errstate(divide="ignore"):
             return np.log(sums.kernel) - sums.nearest / 2 - self.log_normaliser
 
+    def _lattice_unless_small(self, n_queries: int) -> Lattice | None:
+        small = self.rows.n <= costs.SMALL_ROWS and n_queries * self.rows.n <= costs.SMALL_PAIRS
+        return None if small else self.lattice_for(n_queries)
+
     def _tolerance(self, n_queries: int) -> float:
         exact = self.exact or n_queries * self.rows.n <= costs.SMALL_PAIRS
         return costs.EXACT_TOLERANCE if exact else costs.VALUE_TOLERANCE
@@ -125,10 +132,10 @@ class KernelField(Stored, Density):
 
     def _pack(self, state: dict[str, Any]) -> None:
         state.pop("_lattice", None)
-        state["kernel"], state["rows"] = self.kernel.name, (self.points, self.rows.weights)
+        state["kernel"], state["rows"] = self.kernel.name, self.rows.packed()
 
     def _unpack(self, state: dict[str, Any]) -> None:
-        state["kernel"], state["rows"] = kernel_named(state["kernel"]), Rows(*state["rows"])
+        state["kernel"], state["rows"] = kernel_named(state["kernel"]), unpacked(state["rows"])
 
 
 def reciprocal(values: Floats) -> Floats:
@@ -142,7 +149,11 @@ def frame_for(probe: np.ndarray, bandwidth: float | Floats) -> Frame:
     The origin is a round number near the median, so that it seldom depends on the probe.
     """
     d = probe.shape[1]
-    scale = np.linalg.cholesky(bandwidth) if np.ndim(bandwidth) == 2 else np.full(d, bandwidth)
+    if np.ndim(bandwidth) == 2:
+        with threads.serial_blas():
+            scale = np.linalg.cholesky(bandwidth)
+    else:
+        scale = np.full(d, bandwidth)
     frame = Frame(np.zeros(d), scale)
     ordered = np.sort(probe[:: 1 + len(probe) // 512].astype(np.float64), axis=0)
     low, median, high = ordered[np.arange(1, 4) * len(ordered) // 4]

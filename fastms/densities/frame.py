@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from fastms._types import Floats
-from fastms.core import compiled
+from fastms.core import compiled, threads
 
 
 def _times(
@@ -29,7 +29,8 @@ class Frame:
         """L⁻ᵀ, in the form of `scale`."""
         if self.scale.ndim == 1:
             return 1 / self.scale
-        return solve_triangular(self.scale, np.eye(len(self.scale)), lower=True).T
+        with threads.serial_blas():
+            return solve_triangular(self.scale, np.eye(len(self.scale)), lower=True).T
 
     @property
     def axis_scales(self) -> Floats:

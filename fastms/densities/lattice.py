@@ -7,11 +7,12 @@ three stages together give the Gaussian. Masses add across blocks of rows.
 
 import itertools
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property, cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from fastms._stored import Uncached
 from fastms._types import Floats, Indices, Mask
 from fastms.core import compiled
 from fastms.densities.costs import LEAST_CLIMBS_A_CELL, Survey
@@ -51,15 +52,16 @@ def add_masses(parts: Sequence[Masses]) -> Masses:
 
 
 @cache
-def _filters() -> Floats:
+def _filters(deviation: float) -> Floats:
     """For each offset of brick, the matrix from its nodes to those of the brick being smoothed."""
     nodes = np.arange(SIDE)
-    gaps = SPACING * (CELLS * OFFSETS[:, None, None] + nodes[:, None] - nodes)
+    spacing = SPACING / deviation
+    gaps = spacing * (CELLS * OFFSETS[:, None, None] + nodes[:, None] - nodes)
     # The inverse transform of exp(−ω²/2) / sinc¹⁶, along a line on which it does not oscillate,
     # so that the tails keep their relative accuracy.
     omegas, weights = np.polynomial.hermite_e.hermegauss(16)
     distinct, places = np.unique(gaps, return_inverse=True)
-    sincs = np.sinc((omegas + 1j * distinct[:, None]) * SPACING / (2 * np.pi))
+    sincs = np.sinc((omegas + 1j * distinct[:, None]) * spacing / (2 * np.pi))
     taps = np.exp(-(distinct**2) / 2) * np.average(sincs**-16, axis=1, weights=weights).real
     return np.where(taps > 1e-50, taps, 0)[places].reshape(gaps.shape)
 
@@ -81,30 +83,39 @@ def _with_margin(masses: Masses) -> Floats:
     return compiled.group_rows(np.concatenate(keys))[0]
 
 
-def _smoothed(masses: Masses, keys: Floats, axis: int) -> tuple[Indices, Floats]:
+def _smoothed(masses: Masses, keys: Floats, axis: int, filters: Floats) -> tuple[Indices, Floats]:
     """Bricks filtered along the axes up to `axis`, and each key's row in them: −1 if empty."""
     if axis < 0:
         return compiled.Bricks(masses.keys).find(keys), masses.values
     around = np.repeat(keys, len(OFFSETS), axis=0)
     around[:, axis] += np.tile(OFFSETS, len(keys))
     distinct, places = compiled.group_rows(around)
-    rows, values = _smoothed(masses, distinct, axis - 1)
+    rows, values = _smoothed(masses, distinct, axis - 1, filters)
     neighbours = rows[places].reshape(len(keys), -1)
     live = neighbours.max(axis=1) >= 0
-    smoothed = compiled.smooth_axis(values, neighbours[live], _filters())
+    smoothed = compiled.smooth_axis(values, neighbours[live], filters)
     return np.where(live, np.cumsum(live) - 1, -1), smoothed
 
 
-class Lattice:
+class Lattice(Uncached):
     """Σ w exp(−|z − zᵢ|² / 2) near the points. The occupied bricks come first."""
 
-    def __init__(self, masses: Masses) -> None:
+    def __init__(self, masses: Masses, deviation: float = 1.0) -> None:
+        self.masses = masses
         self.keys = _with_margin(masses)
-        self.bricks = compiled.Bricks(self.keys)
-        self.values = _smoothed(masses, self.keys, self.keys.shape[1] - 1)[1]
+        self.values = _smoothed(masses, self.keys, self.keys.shape[1] - 1, _filters(deviation))[1]
         self.occupied = masses.occupied
         self.n_occupied = np.count_nonzero(masses.occupied)
         self.peak = self.values[: len(masses.keys)].max()
+
+    @cached_property
+    def bricks(self) -> compiled.Bricks:
+        return compiled.Bricks(self.keys)
+
+    @cached_property
+    def of_squares(self) -> "Lattice":
+        """The sum of the squared kernel."""
+        return Lattice(self.masses, 0.5**0.5)
 
     def favours_cells(self, n_climbs: int) -> bool:
         """Whether to label the occupied cells first."""

@@ -1,6 +1,6 @@
 """A fitted sample in standard coordinates, and the sums over it that a field asks for."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,8 +9,8 @@ import numpy as np
 from fastms._types import Floats, Indices
 from fastms.core import compiled
 from fastms.densities import costs
-from fastms.densities.lattice import Masses, add_masses, spread
-from fastms.densities.sample import Sample, fold
+from fastms.densities.lattice import Masses, spread
+from fastms.densities.sample import Sample, drawn_weights, fold
 
 
 class Sums(NamedTuple):
@@ -39,10 +39,22 @@ def sum_over(
     return Sums(*scalars.T, first, second)  # type: ignore[call-arg]
 
 
-class Rows:
-    """`points` gives standard float64 rows when indexed. The lightest weight is 1."""
+def add_sums(parts: Sequence[Sums]) -> Sums:
+    """The sums over several sets of rows together."""
+    nearest = np.min([part.nearest for part in parts], axis=0)
+    totals = [np.zeros(values.shape) for values in parts[0]]
+    for part in parts:
+        scale = np.exp((nearest - part.nearest) / 2)
+        factors = scale, scale, scale**2, scale, 0, scale[:, None], scale[:, None, None]
+        for total, values, factor in zip(totals, part, factors, strict=True):
+            total += values * factor
+    return Sums(*totals)._replace(nearest=nearest)
 
-    def __init__(self, points: Any, weights: Floats | None) -> None:
+
+class Rows:
+    """Standard rows in memory. The lightest positive weight is 1."""
+
+    def __init__(self, points: Floats, weights: Floats | None) -> None:
         self.points = points
         self.weights = weights
         self.n, self.d = points.shape
@@ -54,7 +66,7 @@ class Rows:
     @cached_property
     def folded(self) -> tuple[Sample, Indices]:
         """The distinct rows of positive weight, and each row's place among them."""
-        sample, places = fold(self.points[:], self.weights)
+        sample, places = fold(self.points, self.weights)
         if max(sample.points.max(), -sample.points.min()) >= 1e150:
             raise ValueError("The bandwidth is too small: X spans more than 1e150 of them.")
         return sample, places
@@ -63,20 +75,9 @@ class Rows:
     def survey(self) -> costs.Survey:
         return costs.survey(self.points[costs.probe_rows(self.n)], self.n)
 
-    def blocks(self) -> Iterator[slice]:
-        size = self.n if isinstance(self.points, np.ndarray) else costs.BLOCK_ROWS
-        return (slice(start, start + size) for start in range(0, self.n, size))
-
     def masses(self) -> Masses | None:
         """The rows spread on the lattice, or None if they need too many bricks."""
-        total = None
-        for block in self.blocks():
-            weights = None if self.weights is None else self.weights[block]
-            part = spread(self.points[block], weights, self.survey)
-            if part is None:
-                return None
-            total = part if total is None else add_masses([total, part])
-        return total
+        return spread(self.points, self.weights, self.survey)
 
     def sums(
         self,
@@ -88,5 +89,40 @@ class Rows:
     ) -> Sums:
         return sum_over(self.folded[0], queries, power, order, tolerance, log_floors)
 
+    @property
+    def n_distinct(self) -> int:
+        return len(self.folded[0].points)
+
+    def subsample(self, share: float) -> Sample:
+        """Some of the rows, whose sums estimate this share of the full ones."""
+        sample = self.folded[0]
+        weights = drawn_weights(sample.points, share * sample.all_weights())
+        return Sample(sample.points[weights > 0], weights[weights > 0])
+
     def window_sums(self, queries: Floats, radius: float) -> Floats:
         return self.folded[0].window_sums(queries, radius)
+
+    def packed(self) -> Any:
+        """What a pickle holds; see `unpacked`."""
+        return self.points, self.weights
+
+
+class SpreadRows(Rows):
+    """The masses of many rows, and a few weighted points that stand for them off the lattice."""
+
+    def __init__(self, points: Floats, weights: Floats, survey: tuple, masses: tuple) -> None:
+        super().__init__(points, weights)
+        self.survey, self._masses = costs.Survey(*survey), Masses(*masses)
+        self.n = self.survey.n
+
+    def masses(self) -> Masses:
+        return self._masses
+
+    def packed(self) -> Any:
+        return self.points, self.weights, tuple(self.survey), tuple(self._masses)
+
+
+def unpacked(stored: Any) -> Rows:
+    if isinstance(stored, Rows):
+        return stored
+    return Rows(*stored) if len(stored) == 2 else SpreadRows(*stored)

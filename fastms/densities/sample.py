@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fastms._stored import Uncached
 from fastms._types import Floats, Indices
 from fastms.core import compiled
 
@@ -30,7 +31,7 @@ def safe_unit(length: float, points: Floats) -> float:
     return math.ldexp(1.0, math.frexp(max(length or largest, largest * 1e-100))[1] - 1)
 
 
-class Sample:
+class Sample(Uncached):
     """Distinct points of positive weight."""
 
     def __init__(self, points: Floats, weights: Floats | None) -> None:
@@ -41,9 +42,18 @@ class Sample:
     def tree(self) -> compiled.Tree:
         return compiled.Tree(self.points, self.weights)
 
+    def all_weights(self) -> Floats:
+        return np.ones(len(self.points)) if self.weights is None else self.weights
+
     def window_sums(self, queries: Floats, radius: float) -> Floats:
         """Rows (Σ w x, Σ w) over the points within `radius` of each query."""
         return compiled.window_sums(self.tree, queries, radius)
+
+
+def drawn_weights(points: Floats, expected: Floats) -> Floats:
+    """Weights of 0 or at least 1, with these expectations. The points' hashes draw the lots."""
+    # Climbs begin with the rows of least hash, which must not all be drawn.
+    return np.where(1 - compiled.hash_rows(points) < expected, np.maximum(expected, 1), 0)
 
 
 def fold(rows: Floats, weights: Floats | None) -> tuple[Sample, Indices]:

@@ -1,9 +1,11 @@
 """Basins of attraction: each start's mode, by whichever climb suits the density."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from fastms._stored import Uncached
 from fastms._types import Floats, Indices, Mask
 from fastms.core import compiled
 from fastms.densities.field import KernelField
@@ -14,7 +16,7 @@ from fastms.modes.plateaus import representatives
 from fastms.modes.rims import settle_flat
 from fastms.modes.summits import Summits
 from fastms.modes.terrain import LatticeTerrain, Terrain, TreeTerrain, terrain_of
-from fastms.modes.waves import settle_in_waves
+from fastms.modes.waves import Waves
 
 MAX_ITER = 1000
 EQUAL_HEIGHTS = 1e-9
@@ -28,13 +30,16 @@ class Basins(NamedTuple):
     converged: bool
 
 
-class Atlas:
+class Atlas(Uncached):
     """The modes of a field's own rows, and what sends later queries to them quickly."""
 
     def __init__(self, field: KernelField, modes: Floats, rates: Floats, max_iter: int) -> None:
         self.field, self.modes, self.rates, self.max_iter = field, modes, rates, max_iter
         self.cells: Cells | None = None
-        self.tree = compiled.Tree(modes)
+
+    @cached_property
+    def tree(self) -> compiled.Tree:
+        return compiled.Tree(self.modes)
 
     def labels(self, points: Floats) -> Indices:
         """Climb from each point. A mode that no row reached counts as the nearest that one did."""
@@ -43,8 +48,9 @@ class Atlas:
         summits.add(self.modes, np.zeros(len(self.modes)), self.rates)
         if isinstance(terrain, LatticeTerrain) and terrain.lattice.favours_cells(len(points)):
             if self.cells is None:
-                self.cells = Cells(terrain, summits)
-                self.cells.renumber(self._table(summits))
+                cells = Cells(terrain, summits)
+                cells.renumber(self._table(summits))
+                self.cells = cells  # only now, as other threads may be labelling
             labels = np.empty(len(points), dtype=np.int64)
             self.cells.label(points, labels, summits)
         else:
@@ -74,11 +80,8 @@ def chart(field: KernelField, max_iter: int) -> tuple[Basins, Atlas]:
         cells = Cells(terrain, summits)
         # In their final order already, the labels of all the rows need no second pass.
         cells.renumber(summits.reorder(_by_height(summits.points, summits.log_heights)))
-        labels, seen = np.empty(rows.n, dtype=np.int64), np.empty(0, dtype=bool)
-        for block in rows.blocks():
-            fresh = cells.label(rows.points[block], labels[block], summits)
-            fresh[: len(seen)] |= seen
-            seen = fresh
+        labels = np.empty(rows.n, dtype=np.int64)
+        seen = cells.label(rows.points, labels, summits)
         if rows.weights is not None:
             seen = np.bincount(labels, rows.weights, len(seen)) > 0
         kept, table = _rank(summits, seen)
@@ -87,7 +90,7 @@ def chart(field: KernelField, max_iter: int) -> tuple[Basins, Atlas]:
         cells.renumber(table)
     else:
         sample, places = rows.folded
-        found = _settle(terrain, summits, sample.points, sample.weights, own=True)
+        found = _settle(terrain, summits, sample.points, sample.all_weights())
         kept, table = _rank(summits, np.bincount(found, minlength=len(summits.points)) > 0)
         labels = np.append(table[found], -1)[places]
     atlas = Atlas(field, summits.points[kept], summits.rates[kept], max_iter)
@@ -98,16 +101,11 @@ def chart(field: KernelField, max_iter: int) -> tuple[Basins, Atlas]:
 
 
 def _settle(
-    terrain: Terrain,
-    summits: Summits,
-    starts: Floats,
-    weights: Floats | None = None,
-    *,
-    own: bool = False,
+    terrain: Terrain, summits: Summits, starts: Floats, own_weights: Floats | None = None
 ) -> Indices:
     if isinstance(terrain, TreeTerrain) and terrain.field.kernel.power == 1:
         return settle_flat(terrain, summits, starts)
-    return settle_in_waves(summits, starts, weights, own)
+    return Waves(summits).settle(starts, own_weights)
 
 
 def _rank(summits: Summits, seen: Mask) -> tuple[Indices, Indices]:

@@ -8,36 +8,31 @@ steps are thrown away. A row's own kernel is always counted in full, so an outli
 import numpy as np
 
 from fastms._types import Floats, Indices
-from fastms.core import compiled
 from fastms.densities import costs
-from fastms.densities.rows import sum_over
-from fastms.densities.sample import Sample
-from fastms.modes.trails import FARTHEST_RIVAL, Rule, Trails
+from fastms.densities.rows import Rows, sum_over
+from fastms.densities.sample import Sample, drawn_weights
+from fastms.modes.trails import FARTHEST_RIVAL, MOST_ERRORS, Paths, Rule, Trails
 
+SIZE_RATIO = 8
+LEAST_SIZE = 500
+LEAST_YIELD = 0.25
 MOST_STEPS = 5
 ERRORS_OF_MARGIN = 3.0
 GROWTH = 2.0  # of an error, in a step near a boundary
 LEAST_NEIGHBOURS = 3.0  # effective; with fewer, the standard error itself is unknown
 
 
-class Subsample:
-    """Each row is drawn with a chance in proportion to its weight, and stands for `unit` of it."""
+class Lookahead:
+    """Steps on `sample`, which is the field's rows drawn with `share` of their weights."""
 
-    def __init__(self, sample: Sample, draws: Floats, size: float) -> None:
-        weights = np.ones(len(draws)) if sample.weights is None else sample.weights
-        self.row_weights = weights * (size / weights.sum())
-        self.drawn_weights = np.where(draws < self.row_weights, np.maximum(self.row_weights, 1), 0)
-        drawn = np.flatnonzero(self.drawn_weights)
-        self.sample = Sample(sample.points[drawn], self.drawn_weights[drawn])
+    def __init__(self, sample: Sample, share: float, trails: Trails, rule: Rule) -> None:
+        self.sample, self.share, self.trails, self.rule = sample, share, trails, rule
 
-    def look_ahead(
-        self, starts: Floats, own_rows: Indices | None, trails: Trails, rule: Rule
-    ) -> Indices:
-        """The mode of each start, or −1 if it is in doubt. `own_rows` finds them in the sample."""
-        m = len(starts)
-        own, drawn = np.zeros((2, m))
-        if own_rows is not None:
-            own, drawn = self.row_weights[own_rows], self.drawn_weights[own_rows]
+    def labels(self, starts: Floats, own_weights: Floats) -> Indices:
+        """The mode of each start, or −1 if it is in doubt. A start that is no row has weight 0."""
+        m, trails, rule = len(starts), self.trails, self.rule
+        own = own_weights * self.share
+        drawn = drawn_weights(starts, own)
         labels, rows, points, errors = np.full(m, -1), np.arange(m), starts, np.zeros(m)
         for _ in range(MOST_STEPS):
             points, step_errors = self._step(points, starts, own, drawn)
@@ -64,7 +59,8 @@ class Subsample:
         others = sums.kernel * scale - drawn * kernel
         variance = sums.squares * scale**2 - drawn * kernel**2
         scatter = sums.scatter * scale - drawn * kernel * back2
-        known = (others > 0.01 * drawn * kernel + 1e-100) & (others**2 >= LEAST_NEIGHBOURS * variance)
+        known = others > 0.01 * drawn * kernel + 1e-100
+        known &= others**2 >= LEAST_NEIGHBOURS * variance
         others = np.where(known, others, 1)
         total = others + own * kernel
         back *= ((own - drawn) * kernel / total)[:, None]
@@ -73,11 +69,22 @@ class Subsample:
         return back, np.where(known, np.sqrt(np.abs(scatter / others * variance)) / total, np.inf)
 
 
-def subsample_sizes(n: int) -> list[float]:
-    """Smallest first, each an eighth of the next."""
-    return [n / 8**level for level in range(8, 0, -1) if n / 8**level >= 500]
-
-
-def draws_for(sample: Sample) -> Floats:
-    # The first waves take the rows of least hash, which must not all be drawn.
-    return 1 - compiled.hash_rows(sample.points)
+def audited_lookaheads(
+    rows: Rows, trails: Trails, audit: Paths, starts: Floats, own_weights: Floats
+) -> list[Lookahead]:
+    """Those that label enough of the audit, and rightly. The smallest subsample comes first."""
+    rule = trails.audited_rule(audit)
+    chosen, left, errors = [], np.arange(len(starts)), 0
+    for level in range(8, 0, -1):
+        size = rows.n_distinct / SIZE_RATIO**level
+        if size < LEAST_SIZE or not rule.saving or not len(left):
+            continue
+        share = size / rows.total_weight
+        lookahead = Lookahead(rows.subsample(share), share, trails, rule)
+        found = lookahead.labels(starts[left], own_weights[left])
+        sure = found >= 0
+        fresh_errors = int(np.count_nonzero(sure & (found != audit.labels[left])))
+        if errors + fresh_errors <= MOST_ERRORS and sure.mean() >= LEAST_YIELD:
+            chosen.append(lookahead)
+            left, errors = left[~sure], errors + fresh_errors
+    return chosen

@@ -6,10 +6,12 @@ and kept apart, and each rule is replayed on their paths.
 """
 
 import itertools
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from fastms._stored import Uncached
 from fastms._types import Floats, Indices, Mask
 from fastms.core import compiled
 from fastms.modes.ascent import Shortcut
@@ -19,6 +21,7 @@ from fastms.modes.summits import Summits
 REACHES = 1.4 ** np.arange(-11, 2)  # in units of the terrain
 RATIOS = np.array([8, 5, 3.5, 2.5, 2, 1.6, 1.3])
 FARTHEST_RIVAL = 4.0
+MOST_ERRORS = 1
 
 
 class Paths(NamedTuple):
@@ -53,10 +56,13 @@ class Rule(NamedTuple):
         return (gaps <= self.reach) & (rivals >= self.ratio * gaps)
 
 
-class Trails:
+class Trails(Uncached):
     def __init__(self, points: Floats, labels: Indices, unit: float) -> None:
-        self.size, self.unit = len(points), unit
-        self.tagged = compiled.TaggedPoints(points, labels)
+        self.points, self.labels, self.unit = points, labels, unit
+
+    @cached_property
+    def tagged(self) -> compiled.TaggedPoints:
+        return compiled.TaggedPoints(self.points, self.labels)
 
     def look(self, points: Floats, reach: float, ratio: float) -> tuple[Indices, Floats, Floats]:
         """The nearest trail's mode, its distance, and a lower bound on that of any other mode's."""
@@ -69,7 +75,7 @@ class Trails:
 
         return adopt
 
-    def audited_rule(self, audit: Paths, most_errors: int) -> Rule:
+    def audited_rule(self, audit: Paths) -> Rule:
         """The rule that saves most, of those that send few enough climbs of the audit astray."""
         labels, gaps, rivals = self.look(audit.points, self.unit * REACHES[-1], RATIOS[0])
         wrong = np.append(labels != audit.labels[audit.climbs], False)
@@ -89,6 +95,6 @@ class Trails:
         worst = np.maximum.accumulate(np.maximum.accumulate(errors, axis=0), axis=1)
         # A little is charged for looseness, so that it is not chosen for nothing.
         looseness = np.add.outer(np.arange(len(reaches) - 1), np.arange(len(RATIOS) - 1))
-        safe = np.where(worst[1:, 1:] <= most_errors, savings[:-1, :-1], 0)
+        safe = np.where(worst[1:, 1:] <= MOST_ERRORS, savings[:-1, :-1], 0)
         i, j = np.unravel_index(np.argmax(safe - 0.01 * len(lengths) * looseness), safe.shape)
         return Rule(reaches[i], RATIOS[j], safe[i, j] / max(len(labels), 1))

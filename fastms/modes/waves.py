@@ -11,112 +11,99 @@ from fastms import _progress
 from fastms._types import Floats, Indices
 from fastms.core import compiled
 from fastms.modes.ascent import Shortcut
-from fastms.modes.lookahead import Subsample, draws_for, subsample_sizes
+from fastms.modes.lookahead import Lookahead, audited_lookaheads
 from fastms.modes.summits import Summits
 from fastms.modes.terrain import TreeTerrain
 from fastms.modes.trails import Paths, Trails, trace
 
 SCOUTS = 64
 LEAST_SCOUTED_PAIRS = 2**20
-# A rule may fail one climb of the audit, which is a fraction of the share that may go astray.
+# A shortcut may fail one climb of the audit: a third of the share that may go astray.
 AUDIT, AUDIT_UP_TO_THREE_DIMENSIONS = 600, 3000
-MOST_ERRORS = 1
 WAVE_GROWTH = 3
 LARGEST_WAVE_VALUES = 2**22
 LEAST_SAVING = 0.15
-LEAST_YIELD = 0.25  # of a subsample, on the audit
 
 
-def settle_in_waves(summits: Summits, starts: Floats, weights: Floats | None, own: bool) -> Indices:
-    """The mode of each start. With `own`, the starts are the field's distinct rows."""
-    terrain, (m, d) = summits.terrain, starts.shape
-    waves = _Waves(summits, starts, own)
-    if (
-        not isinstance(terrain, TreeTerrain)
-        or m < 4 * SCOUTS
-        or m * terrain.field.rows.n < LEAST_SCOUTED_PAIRS
-    ):
-        return waves.finish(np.arange(m))
-    draws = compiled.hash_rows(starts)
-    order = np.argsort(draws if weights is None else draws / weights)
-    n_first = SCOUTS + (AUDIT if d > 3 else AUDIT_UP_TO_THREE_DIMENSIONS)
-    waves.climb(order[:SCOUTS])
-    if terrain.exact or m < 3 * n_first:
-        return waves.finish(order[SCOUTS:])
-    audit, rest = waves.audit(order[SCOUTS:n_first]), order[n_first:]
-    if terrain.field.kernel.power is None:
-        rest = waves.look_ahead(terrain, rest, order[SCOUTS:n_first], audit)
-    return waves.follow_trails(rest, audit)
+class Waves:
+    """Settles batch after batch of starts. What the first batch taught serves the later ones."""
 
-
-class _Waves:
-    def __init__(self, summits: Summits, starts: Floats, own: bool) -> None:
-        self.summits, self.starts, self.own = summits, starts, own
-        self.labels = np.full(len(starts), -1)
+    def __init__(self, summits: Summits) -> None:
+        self.summits = summits
         self.paths: list[Paths] = []
-        self.largest = max(LARGEST_WAVE_VALUES // starts.shape[1], 4096)
-        _progress.expect(len(starts))
+        self.audit: Paths | None = None
+        self.lookaheads: list[Lookahead] = []
+        self.wave_size = 4 * SCOUTS
+        self.largest = max(LARGEST_WAVE_VALUES // summits.points.shape[1], 4096)
 
-    def climb(self, rows: Indices, shortcut: Shortcut | None = None, noted: bool = True) -> None:
-        starts, shortcut = self.starts.take(rows, axis=0), shortcut or self.summits.capture
-        if noted:
-            self.paths.append(trace(self.summits, starts, shortcut))
-            self.labels[rows] = self.paths[-1].labels
-        else:
-            self.labels[rows] = self.summits.settle(starts, shortcut)
-        _progress.finish(len(rows))
-
-    def finish(self, rows: Indices) -> Indices:
-        for part in self._parts(rows):
-            self.climb(part, noted=False)
-        return self.labels
-
-    def audit(self, rows: Indices) -> Paths:
-        self.climb(rows)
-        return self.paths.pop()
-
-    def look_ahead(
-        self, terrain: TreeTerrain, rows: Indices, audited: Indices, audit: Paths
-    ) -> Indices:
-        """Label what the subsamples can. Return the rows that are left."""
-        sample = terrain.field.rows.folded[0]
-        points, labels = self._places()
-        # A few trails far apart, the modes first: looking at them must cost less than a step.
-        few = compiled.merge_within(points, -np.arange(len(points), dtype=np.float64), 1.0)[0]
-        few = np.union1d(few[few < len(points) - SCOUTS], np.arange(len(self.summits.points)))
-        trails = Trails(points[few], labels[few], terrain.unit)
-        rule, draws = trails.audited_rule(audit, MOST_ERRORS), draws_for(sample)
-        left, errors = np.arange(len(audited)), 0
-        for size in subsample_sizes(len(draws)) if rule.saving else []:
-            subsample = Subsample(sample, draws, size)
-
-            def ahead(chosen: Indices, subsample: Subsample = subsample) -> Indices:
-                starts = self.starts.take(chosen, axis=0)
-                return subsample.look_ahead(starts, chosen if self.own else None, trails, rule)
-
-            found = ahead(audited[left])
-            sure = found >= 0
-            fresh_errors = np.count_nonzero(sure & (found != audit.labels[left]))
-            if errors + fresh_errors > MOST_ERRORS or sure.sum() < LEAST_YIELD * len(left):
-                continue
-            left, errors = left[~sure], errors + fresh_errors
-            for part in self._parts(rows):
-                self.labels[part] = found = ahead(part)
+    def settle(self, starts: Floats, own_weights: Floats | None = None) -> Indices:
+        """The mode of each start. Starts that are the field's distinct rows come with weights."""
+        terrain, m = self.summits.terrain, len(starts)
+        labels, rows = np.full(m, -1), np.arange(m)
+        weights = np.zeros(m) if own_weights is None else own_weights
+        _progress.expect(m)
+        if (
+            isinstance(terrain, TreeTerrain)
+            and m >= 4 * SCOUTS
+            and m * terrain.field.rows.n >= LEAST_SCOUTED_PAIRS
+        ):
+            rows = np.argsort(compiled.hash_rows(starts) / np.maximum(weights, 1))
+            if self.audit is None:
+                rows = self._survey(terrain, starts, weights, rows, labels)
+        for lookahead in self.lookaheads:
+            for part in np.array_split(rows, 1 + len(rows) // self.largest):
+                labels[part] = found = lookahead.labels(starts.take(part, axis=0), weights[part])
                 _progress.finish(np.count_nonzero(found >= 0))
-            rows = rows[self.labels[rows] < 0]
+            rows = rows[labels[rows] < 0]
+        while len(rows):
+            size = self.largest
+            if self.audit is not None:
+                size = self.wave_size = min(self.wave_size * WAVE_GROWTH, size)
+            wave, rows = np.split(rows, [size if len(rows) > 1.5 * size else len(rows)])
+            room = sum(len(paths.points) for paths in self.paths) < max(m, 10 * size)
+            noted = self.audit is not None and room and len(rows) > 0
+            labels[wave] = self._climb(starts.take(wave, axis=0), self._shortcut(), noted)
+        return labels
+
+    def _survey(
+        self, terrain: TreeTerrain, starts: Floats, weights: Floats, rows: Indices, labels: Indices
+    ) -> Indices:
+        """Label the scouts and, if shortcuts can repay it, the audit. Return the other rows."""
+        scouts, rows = np.split(rows, [SCOUTS])
+        labels[scouts] = self._climb(starts[scouts], self.summits.capture, noted=True)
+        size = AUDIT if starts.shape[1] > 3 else AUDIT_UP_TO_THREE_DIMENSIONS
+        if terrain.exact or len(rows) < 3 * size:
+            return rows
+        audited, rows = np.split(rows, [size])
+        labels[audited] = self._climb(starts[audited], self.summits.capture, noted=True)
+        if (labels[audited] < 0).all():
+            return rows
+        self.audit = self.paths.pop()
+        if terrain.field.kernel.power is None:
+            points, tags = self._places()
+            # A few trails far apart, without the scouts' starts: a look must cost less than a step.
+            few = compiled.merge_within(points, -np.arange(len(points), dtype=np.float64), 1.0)[0]
+            few = np.union1d(few[few < len(points) - SCOUTS], np.arange(len(self.summits.points)))
+            trails = Trails(points[few], tags[few], terrain.unit)
+            self.lookaheads = audited_lookaheads(
+                terrain.field.rows, trails, self.audit, starts[audited], weights[audited]
+            )
         return rows
 
-    def follow_trails(self, rows: Indices, audit: Paths) -> Indices:
-        size = 4 * SCOUTS
-        while len(rows):
-            size = min(size * WAVE_GROWTH, self.largest)
-            wave, rows = np.split(rows, [size if len(rows) > 1.5 * size else len(rows)])
+    def _shortcut(self) -> Shortcut:
+        if self.audit is not None:
             trails = Trails(*self._places(), self.summits.terrain.unit)
-            rule = trails.audited_rule(audit, MOST_ERRORS)
-            shortcut = trails.shortcut(rule) if rule.saving >= LEAST_SAVING else None
-            room = trails.size < max(len(self.starts), 10 * size)
-            self.climb(wave, shortcut, noted=room and bool(len(rows)))
-        return self.labels
+            rule = trails.audited_rule(self.audit)
+            if rule.saving >= LEAST_SAVING:
+                return trails.shortcut(rule)
+        return self.summits.capture
+
+    def _climb(self, starts: Floats, shortcut: Shortcut, noted: bool) -> Indices:
+        if noted:
+            self.paths.append(trace(self.summits, starts, shortcut))
+        labels = self.paths[-1].labels if noted else self.summits.settle(starts, shortcut)
+        _progress.finish(len(starts))
+        return labels
 
     def _places(self) -> tuple[Floats, Indices]:
         """The modes, then the trails from their ends back to their starts, with their labels."""
@@ -124,6 +111,3 @@ class _Waves:
         labels = [paths.labels[paths.climbs[::-1]] for paths in self.paths]
         tags = np.concatenate([np.arange(len(points[0])), *labels])
         return np.concatenate(points)[tags >= 0], tags[tags >= 0]
-
-    def _parts(self, rows: Indices) -> list[Indices]:
-        return np.array_split(rows, 1 + len(rows) // self.largest)
