@@ -1,9 +1,11 @@
 """Pickles: plain values and arrays under a format number, and nothing compiled."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 FORMAT = 1
+
+S = TypeVar("S", bound="Stored")
 
 
 class Stored:
@@ -29,6 +31,12 @@ class Stored:
             )
         self._unpack(state)
         vars(self).update(state)
+
+    @classmethod
+    def restored(cls: type[S], stored: dict[str, Any]) -> S:
+        restored = cls.__new__(cls)
+        restored.__setstate__(stored)
+        return restored
 
 
 class Uncached:

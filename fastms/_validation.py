@@ -14,7 +14,22 @@ from fastms._types import Floats
 MAX_RESULT_BYTES = 2**34
 
 
-def _refuse_other_shapes(X: Any) -> None:
+def is_dask(X: Any) -> bool:
+    """Whether X is a lazy Dask collection. This does not import Dask."""
+    return hasattr(X, "__dask_graph__") and X.__dask_graph__() is not None
+
+
+def refuse_dask(X: Any, name: str) -> None:
+    """Converting a Dask collection to NumPy would silently compute all of it."""
+    if is_dask(X):
+        raise TypeError(
+            f"{name} is a Dask collection, but is needed in memory here. Pass {name}.compute() if "
+            "it fits. Only ModalClustering, KernelDensity and MeanShift take a Dask array as X, "
+            "and then as sample_weight too."
+        )
+
+
+def refuse_other_shapes(X: Any) -> None:
     if issparse(X):
         raise TypeError("Sparse input is not supported; pass X.toarray().")
     if np.ma.is_masked(X):
@@ -29,7 +44,8 @@ def _refuse_other_shapes(X: Any) -> None:
 
 def check_points(X: Any, n_features: int | None = None, name: str = "X") -> Floats:
     """X as finite, C-ordered float64 rows. The result may be X itself: never write to it."""
-    _refuse_other_shapes(X)
+    refuse_dask(X, name)
+    refuse_other_shapes(X)
     points = check_array(X, dtype=np.float64, order="C", input_name=name)
     if n_features is not None and points.shape[1] != n_features:
         raise ValueError(
@@ -40,7 +56,8 @@ def check_points(X: Any, n_features: int | None = None, name: str = "X") -> Floa
 
 def check_data(estimator: BaseEstimator, X: Any, *, reset: bool) -> np.ndarray:
     """X as finite float32 or float64 rows, its features recorded on or checked by `estimator`."""
-    _refuse_other_shapes(X)
+    refuse_dask(X, "X")
+    refuse_other_shapes(X)
     return validate_data(estimator, X, reset=reset, dtype=[np.float64, np.float32])
 
 
@@ -50,16 +67,30 @@ def check_weights(sample_weight: Any, n_samples: int) -> Floats | None:
         return None
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_samples, sample_weight)
+    weights = check_weight_values(sample_weight)
+    check_weight_shape(weights.shape, n_samples)
+    check_heaviest(weights.max())
+    return weights
+
+
+def check_weight_values(sample_weight: Any) -> Floats:
+    refuse_dask(sample_weight, "sample_weight")
     weights = check_array(
         sample_weight, dtype=np.float64, order="C", ensure_2d=False, input_name="sample_weight"
     )
-    if weights.shape != (n_samples,):
-        raise ValueError(f"sample_weight has shape {weights.shape}, expected ({n_samples},).")
     if weights.min() < 0:
         raise ValueError("sample_weight must not be negative.")
-    if weights.max() == 0:
-        raise ValueError("sample_weight must contain at least one non-zero weight.")
     return weights
+
+
+def check_weight_shape(shape: tuple[int, ...], n_samples: int) -> None:
+    if shape != (n_samples,):
+        raise ValueError(f"sample_weight has shape {shape}, expected ({n_samples},).")
+
+
+def check_heaviest(weight: float) -> None:
+    if weight == 0:
+        raise ValueError("sample_weight must contain at least one non-zero weight.")
 
 
 def check_positive(name: str, value: Any) -> float:

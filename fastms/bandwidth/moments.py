@@ -4,6 +4,8 @@ Sums are taken about a row of the data, so an offset costs no digits and a const
 variance exactly 0. Weights are counts.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fastms._types import Floats
@@ -15,24 +17,45 @@ BLOCK_VALUES = 2**16
 LEAST_EIGENVALUE = 1e-6
 
 
-def covariance(X: np.ndarray, weights: Floats | None) -> tuple[Floats, float]:
-    """The unbiased covariance, and the number of observations."""
+class Moments(NamedTuple):
+    """About a row of the data. Those about the same row add across blocks."""
+
+    n: float
+    first: Floats
+    second: Floats
+
+
+def moments_of(X: np.ndarray, weights: Floats | None) -> Moments:
     counts = None if weights is None else as_counts(weights)
+    return moments_about(X[0 if counts is None else counts.argmax()].astype(np.float64), X, counts)
+
+
+def moments_about(pivot: Floats, X: np.ndarray, counts: Floats | None) -> Moments:
     n_rows, d = X.shape
-    pivot = X[0 if counts is None else counts.argmax()].astype(np.float64)[:, None]
     first, second = np.zeros(d), np.zeros((d, d))
     rows = max(BLOCK_VALUES // d, 256)
     with np.errstate(over="ignore", invalid="ignore"):
         for start in range(0, n_rows, rows):
-            block = np.subtract(X[start : start + rows].T, pivot, order="C")
+            block = np.subtract(X[start : start + rows].T, pivot[:, None], order="C")
             weighted = block if counts is None else block * counts[start : start + rows]
             first += weighted.sum(axis=1)
             second += np.einsum("in,jn->ij", weighted, block)
-        n = float(n_rows if counts is None else counts.sum())
+        return Moments(float(n_rows if counts is None else counts.sum()), first, second)
+
+
+def add_moments(parts: list[Moments]) -> Moments:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return Moments(*map(sum, zip(*parts, strict=True)))
+
+
+def covariance(moments: Moments) -> Floats:
+    """The unbiased covariance."""
+    n, first, second = moments
+    with np.errstate(over="ignore", invalid="ignore"):
         scatter = second - np.outer(first, first / n)
     if not np.isfinite(scatter).all():
         raise ValueError("The variance of X overflows; rescale X or give the bandwidth.")
-    return (scatter + scatter.T) / (2 * max(n - 1, 1)), n
+    return (scatter + scatter.T) / (2 * max(n - 1, 1))
 
 
 def fill_constant(spreads: Floats) -> Floats:

@@ -13,11 +13,12 @@ from sklearn.base import BaseEstimator
 from fastms._types import Floats
 from fastms._validation import check_data, check_positive, check_weights
 from fastms.bandwidth.auto import auto_rule
+from fastms.bandwidth.moments import moments_of
 from fastms.bandwidth.scale_rules import for_kernel, normal_rule, rate_rule
 from fastms.core import threads
 from fastms.densities.kernels import kernel_named
 
-RULES = {"auto": auto_rule, "normal": normal_rule, "rate": rate_rule}
+SCALE_RULES = {"normal": normal_rule, "rate": rate_rule}
 
 
 def select_bandwidth(
@@ -60,10 +61,17 @@ def resolve_bandwidth(
 
 
 def _by_rule(name: Any, X: np.ndarray, weights: Floats | None, power: int | None) -> float | Floats:
-    if not isinstance(name, str) or name not in RULES:
-        names = ", ".join(map(repr, RULES))
+    if check_rule(name) == "auto":
+        return for_kernel(auto_rule(X, weights), X.shape[1], power)
+    return for_kernel(SCALE_RULES[name](moments_of(X, weights)), X.shape[1], power)
+
+
+def check_rule(name: Any) -> str:
+    rules = ["auto", *SCALE_RULES]
+    if not isinstance(name, str) or name not in rules:
+        names = ", ".join(map(repr, rules))
         raise ValueError(f"Unknown bandwidth rule {name!r}; the rules are {names}.")
-    return for_kernel(RULES[name](X, weights), X.shape[1], power)
+    return name
 
 
 def check_bandwidth(bandwidth: Any, d: int) -> float | Floats:

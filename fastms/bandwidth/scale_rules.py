@@ -10,17 +10,17 @@ import math
 import numpy as np
 
 from fastms._types import Floats
-from fastms.bandwidth.moments import covariance, fill_constant, floor_eigenvalues
+from fastms.bandwidth.moments import Moments, covariance, fill_constant, floor_eigenvalues
 
 
-def normal_rule(X: np.ndarray, weights: Floats | None) -> Floats:
-    matrix, n = covariance(X, weights)
+def normal_rule(moments: Moments) -> Floats:
+    matrix, n = covariance(moments), moments.n
     d = len(matrix)
     return (4 / ((d + 4) * n)) ** (2 / (d + 6)) * floor_eigenvalues(matrix)
 
 
-def rate_rule(X: np.ndarray, weights: Floats | None) -> Floats:
-    matrix, n = covariance(X, weights)
+def rate_rule(moments: Moments) -> Floats:
+    matrix, n = covariance(moments), moments.n
     n = max(n, 2)
     spreads = fill_constant(np.sqrt(np.maximum(np.diag(matrix), 0)))
     return (math.log(n) / n) ** (1 / (len(matrix) + 6)) * spreads

@@ -7,7 +7,7 @@ three stages together give the Gaussian. Masses add across blocks of rows.
 
 import itertools
 from collections.abc import Sequence
-from functools import cache, cached_property, cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np

@@ -1,6 +1,8 @@
 """What the modes, the tree and the flows need of a density. All of it is on logarithms."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +46,7 @@ class Density(ABC):
 
     def score_samples(self, X: ArrayLike) -> Floats:
         """log f at each row of X."""
-        return self._at(X, 0).log_density
+        return self._at(X, 0, attrgetter("log_density"))
 
     def density(self, X: ArrayLike) -> Floats:
         """f at each row of X."""
@@ -52,27 +54,33 @@ class Density(ABC):
 
     def gradient(self, X: ArrayLike) -> Floats:
         """∇f at each row of X, shape (n, d)."""
-        local = self._at(X, 1)
-        return np.exp(local.log_density)[:, None] * local.gradient
+        return self._at(X, 1, _gradient)
 
     def hessian(self, X: ArrayLike) -> Floats:
         """∇²f at each row of X, shape (n, d, d)."""
-        local = self._at(X, 2)
-        outer = local.gradient[:, :, None] * local.gradient[:, None, :]
-        return np.exp(local.log_density)[:, None, None] * (local.hessian + outer)
+        return self._at(X, 2, _hessian)
 
     def shift(self, X: ArrayLike) -> Floats:
         """The mean-shift step from each row of X, shape (n, d)."""
-        return self._at(X, 1).shift
+        return self._at(X, 1, attrgetter("shift"))
 
-    def _at(self, X: ArrayLike, order: int) -> Local:
+    def _at(self, X: ArrayLike, order: int, read: Callable[[Local], Floats]) -> Floats:
         points = self._check_queries(X)
         if order == 2:
             check_size("Hessians", (*points.shape, points.shape[1]))
-        return self.evaluate(points, order)
+        return read(self.evaluate(points, order))
 
     def _check_queries(self, X: ArrayLike) -> Floats:
         return check_points(X, self.n_features_in_)
+
+
+def _gradient(local: Local) -> Floats:
+    return np.exp(local.log_density)[:, None] * local.gradient
+
+
+def _hessian(local: Local) -> Floats:
+    outer = local.gradient[:, :, None] * local.gradient[:, None, :]
+    return np.exp(local.log_density)[:, None, None] * (local.hessian + outer)
 
 
 class _Rescaled(Density):

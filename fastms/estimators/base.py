@@ -3,18 +3,24 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
 from fastms import _progress
 from fastms._stored import Stored
+from fastms._validation import is_dask
 from fastms.core import threads
 
 
 class Estimator(Stored, BaseEstimator):
     n_jobs: int | None
     verbose: bool | int
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Lazy results stay behind: they would tie a pickle to the data and to the cluster."""
+        return {name: value for name, value in super().__getstate__().items() if not is_dask(value)}
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:

@@ -69,11 +69,6 @@ class BlurringMeanShift(ClusterMixin, Estimator):
             check_flag("exact", self.exact)
             max_iter = check_count("max_iter", self.max_iter, 1)
             power = kernel_named(self.kernel).power
-            if hasattr(X, "__dask_graph__"):
-                raise TypeError(
-                    "BlurringMeanShift moves every point, so it needs them all in memory and takes "
-                    "no Dask array. Pass X.compute(), or use ModalClustering."
-                )
             data = check_data(self, X, reset=True)
             weights = check_weights(sample_weight, len(data))
             self.bandwidth_ = resolve_bandwidth(self.bandwidth, data, weights, power)

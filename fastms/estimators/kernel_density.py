@@ -1,5 +1,7 @@
 """The kernel density estimate, with its derivatives."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,9 +9,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
+from fastms import blocks
 from fastms._types import Floats
-from fastms._validation import check_data, check_flag, check_weights
+from fastms._validation import check_data, check_flag
 from fastms.bandwidth import resolve_bandwidth
+from fastms.blocks.dataset import Dataset, check_fit_data, comes_in_blocks, map_queries
 from fastms.core import threads
 from fastms.densities.field import KernelField, fit_field
 from fastms.densities.frame import Frame
@@ -57,19 +61,21 @@ class KernelDensity(Density, DensityMixin, Estimator):
     def fit(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> "KernelDensity":
-        """Keep a copy of X. A weight counts as that many copies of its row."""
+        """Keep a copy of X, unless it comes in blocks. A weight counts as that many copies."""
         with self._fitting():
-            data = check_data(self, X, reset=True)
-            self._fit_checked(data, check_weights(sample_weight, len(data)))
+            on_lattice = may_use_lattice(self.kernel, self.exact)
+            self._fit_checked(*check_fit_data(self, X, sample_weight, on_lattice=on_lattice))
         return self
 
-    def _fit_checked(self, data: np.ndarray, weights: Floats | None) -> None:
-        check_flag("exact", self.exact)
+    def _fit_checked(self, data: np.ndarray | Dataset, weights: Floats | None) -> None:
         power = kernel_named(self.kernel).power
-        self.bandwidth_ = resolve_bandwidth(self.bandwidth, data, weights, power)
-        self._frame, self._field = fit_field(
-            data, weights, self.bandwidth_, self.kernel, self.exact
-        )
+        self._field: KernelField
+        if isinstance(data, Dataset):
+            self.bandwidth_ = bandwidth = blocks.resolve_bandwidth(self.bandwidth, data, power)
+            self._frame, self._field = blocks.fit_field(data, bandwidth, self.kernel, self.exact)
+        else:
+            self.bandwidth_ = bandwidth = resolve_bandwidth(self.bandwidth, data, weights, power)
+            self._frame, self._field = fit_field(data, weights, bandwidth, self.kernel, self.exact)
 
     def score(self, X: ArrayLike, y: object = None) -> float:
         """The log-likelihood of X."""
@@ -78,26 +84,25 @@ class KernelDensity(Density, DensityMixin, Estimator):
     @property
     def length_scale(self) -> float:
         """The bandwidth in its narrowest direction."""
-        scale = self.standardised()[0].scale
-        return float(scale.min() if scale.ndim == 1 else np.linalg.svd(scale, compute_uv=False)[-1])
+        return _InFrame(*self.standardised()).length_scale
 
     def standardised(self) -> tuple[Frame, KernelField]:
         check_is_fitted(self)
         return self._frame, self._field
 
     def evaluate(self, points: Floats, order: int) -> Local:
-        frame, field = self.standardised()
         with threads.limit(self.n_jobs):
-            local = field.evaluate(frame.to_standard(points), order)
-            log_density = local.log_density
-            log_density -= frame.log_volume
-            if order == 0:
-                return Local(log_density)
-            first = Local(log_density, frame.vectors(local.shift), frame.gradients(local.gradient))
-            return first if order == 1 else first._replace(hessian=frame.hessians(local.hessian))
+            return _InFrame(*self.standardised()).evaluate(points, order)
+
+    def _at(self, X: ArrayLike, order: int, read: Callable[[Local], Floats]) -> Floats:
+        check_is_fitted(self)
+        if not comes_in_blocks(X):
+            return super()._at(X, order, read)
+        of_block = partial(_InFrame(*self.standardised())._at, order=order, read=read)
+        with threads.limit(self.n_jobs):
+            return map_queries(self, X, of_block, np.float64, rank=order)
 
     def _check_queries(self, X: ArrayLike) -> Floats:
-        check_is_fitted(self)
         return check_data(self, X, reset=False)
 
     def _pack(self, state: dict[str, Any]) -> None:
@@ -107,6 +112,37 @@ class KernelDensity(Density, DensityMixin, Estimator):
 
     def _unpack(self, state: dict[str, Any]) -> None:
         if "_frame" in state:
-            state["_frame"], stored = Frame(*state["_frame"]), state["_field"]
-            state["_field"] = KernelField.__new__(KernelField)
-            state["_field"].__setstate__(stored)
+            state["_frame"] = Frame(*state["_frame"])
+            state["_field"] = KernelField.restored(state["_field"])
+
+
+def may_use_lattice(kernel: Any, exact: Any) -> bool:
+    check_flag("exact", exact)
+    return kernel_named(kernel).power is None and not exact
+
+
+class _InFrame(Density):
+    """A field in the data's coordinates. Unlike the estimator, it can travel to a task whole."""
+
+    def __init__(self, frame: Frame, field: KernelField) -> None:
+        self.frame, self.field, self.n_features_in_ = frame, field, field.n_features_in_
+
+    @property
+    def length_scale(self) -> float:
+        if self.frame.scale.ndim == 1:
+            return float(self.frame.scale.min())
+        with threads.serial_blas():
+            return float(1 / np.linalg.norm(self.frame.whitener, 2))
+
+    def evaluate(self, points: Floats, order: int) -> Local:
+        frame = self.frame
+        local = self.field.evaluate(frame.to_standard(points), order)
+        log_density = local.log_density
+        log_density -= frame.log_volume
+        if order == 0:
+            return Local(log_density)
+        first = Local(log_density, frame.vectors(local.shift), frame.gradients(local.gradient))
+        return first if order == 1 else first._replace(hessian=frame.hessians(local.hessian))
+
+    def _check_queries(self, X: Any) -> Floats:
+        return X

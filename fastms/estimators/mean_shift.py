@@ -1,6 +1,7 @@
 """scikit-learn's mean shift, with its parameters and its answers."""
 
 import warnings
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -17,14 +18,16 @@ from fastms._validation import (
     check_flag,
     check_points,
     check_positive,
-    check_weights,
 )
+from fastms.blocks.dataset import Dataset, check_fit_data, comes_in_blocks, map_queries
+from fastms.blocks.windows import BlockWindows
 from fastms.core import compiled, threads
-from fastms.densities.sample import Sample, as_counts, as_rows, fold, safe_unit
+from fastms.densities.sample import Sample, as_rows, fold, safe_unit
 from fastms.estimators.base import Estimator, warn_unconverged
-from fastms.modes.centres import NearestCentre, exact_frame, merge_ends
+from fastms.modes.centres import NearestCentre, merge_ends
 from fastms.modes.flat import climb_flat
 from fastms.modes.seeds import bin_rows, binning_failed
+from fastms.modes.windows import Windows
 
 # A climb ends with a step of at most this share of the bandwidth.
 STOP = 1e-3
@@ -93,21 +96,24 @@ class MeanShift(ClusterMixin, Estimator):
         """Find the centres and label X. A weight counts as that many copies of its row."""
         with self._fitting():
             self._check_parameters()
-            data = check_data(self, X, reset=True)
-            rows, weights = as_rows(data), check_weights(sample_weight, len(data))
-            sample, places = fold(rows, weights)
-            self.bandwidth_ = self._choose_bandwidth(sample, places, weights)
-            centres = self._find_centres(sample, places, self._choose_seeds(rows, weights, sample))
+            data, weights = check_fit_data(self, X, sample_weight, on_lattice=False)
+            windows = BlockWindows(data) if isinstance(data, Dataset) else Windows(data, weights)
+            self.bandwidth_ = self._choose_bandwidth(windows)
+            centres = self._find_centres(windows)
             self._nearest = NearestCentre(centres, self.bandwidth_)
             self.cluster_centers_ = centres.astype(data.dtype)
-            self.labels_ = self._nearest.labels(rows, within_radius=not self.cluster_all)
+            label = partial(self._nearest.labels, within_radius=not self.cluster_all)
+            self.labels_ = windows.per_row(label)
         return self
 
     def predict(self, X: ArrayLike) -> Indices:
         """The nearest centre of each row, however far it is."""
         check_is_fitted(self)
+        of_rows = partial(_predict, self._current_centres())
         with threads.limit(self.n_jobs):
-            return self._current_centres().labels(as_rows(check_data(self, X, reset=False)))
+            if comes_in_blocks(X):
+                return map_queries(self, X, of_rows, np.int64)
+            return of_rows(check_data(self, X, reset=False))
 
     def _current_centres(self) -> NearestCentre:
         """What the fit built, unless the user has since changed `cluster_centers_`."""
@@ -126,11 +132,10 @@ class MeanShift(ClusterMixin, Estimator):
         check_flag("bin_seeding", self.bin_seeding)
         check_flag("cluster_all", self.cluster_all)
 
-    def _choose_bandwidth(self, sample: Sample, places: Indices, weights: Floats | None) -> float:
+    def _choose_bandwidth(self, windows: Windows) -> float:
         if self.bandwidth is not None:
             return float(self.bandwidth)
-        if weights is not None:
-            sample = Sample(sample.points, np.bincount(places + 1, as_counts(weights))[1:])
+        sample = windows.counted_sample()
         bandwidth = _mean_neighbour_distance(sample, 0.3)
         if bandwidth == 0 and len(sample.points) > 1:
             warnings.warn(
@@ -141,44 +146,38 @@ class MeanShift(ClusterMixin, Estimator):
             )
         return bandwidth
 
-    def _choose_seeds(self, rows: Floats, weights: Floats | None, sample: Sample) -> Floats | None:
+    def _choose_seeds(self, windows: Windows) -> Floats | None:
         """The seeds, or None for every point."""
         if self.seeds is not None:
-            return check_points(self.seeds, rows.shape[1], name="seeds")
+            return check_points(self.seeds, self.n_features_in_, name="seeds")
         if not self.bin_seeding or self.bandwidth_ == 0:
             return None
-        bins = bin_rows(rows, weights, self.bandwidth_)
+        bins = windows.bins()
         kept = bins.frequent(self.min_bin_freq)
         if not len(kept):
             raise ValueError(
                 f"No bin holds min_bin_freq={self.min_bin_freq} points; the fullest holds "
                 f"{bins.masses.max():g}. Lower min_bin_freq or raise the bandwidth."
             )
-        n_rows = len(rows) if weights is None else int(np.count_nonzero(weights))
-        if binning_failed(bins.masses[kept], n_rows, self.bandwidth_):
+        if binning_failed(bins.masses[kept], windows.n_counted, self.bandwidth_):
             return None
         seeds = bins.nodes[kept]
-        if rows.shape[1] > 3:  # from four features on, a bin's corners lie outside its window
-            unit = safe_unit(self.bandwidth_, sample.points)
-            scaled = sample if unit == 1 else Sample(sample.points / unit, None)
-            empty = scaled.window_sums(seeds / unit, self.bandwidth_ / unit)[:, -1] == 0
+        if seeds.shape[1] > 3:  # from four features on, a bin's corners lie outside its window
+            empty = windows.sums(windows.framed(seeds))[:, -1] == 0
             if empty.any():
-                seeds[empty] = bins.nearest_members(rows, kept[empty])
+                seeds[empty] = windows.nearest_members(bins, kept[empty])
         return seeds
 
-    def _find_centres(self, sample: Sample, places: Indices, seeds: Floats | None) -> Floats:
-        radius = self.bandwidth_
-        frame = exact_frame(sample.points, radius)
-        if frame is not None:
-            sample = Sample(frame.to_standard(sample.points), sample.weights)
-            seeds = None if seeds is None else frame.to_standard(seeds)
-            radius /= frame.scale[0]
-        climb = climb_flat(
-            lambda points: sample.window_sums(points, radius),
-            sample.points if seeds is None else seeds,
-            STOP * radius,
-            self.max_iter + 1,
+    def _find_centres(self, windows: Windows) -> Floats:
+        windows.set_bandwidth(self.bandwidth_)
+        seeds, tolerance = self._choose_seeds(windows), STOP * windows.radius
+        climb_from = partial(
+            climb_flat, windows.sums, tolerance=tolerance, max_steps=self.max_iter + 1
         )
+        if seeds is None:
+            climb, order = windows.climb_all(climb_from, tolerance)
+        else:
+            climb, order = climb_from(windows.framed(seeds)), None
         if not climb.masses.any():
             raise ValueError(
                 f"No point was within bandwidth={self.bandwidth_:f} of any seed. Move the seeds "
@@ -187,8 +186,8 @@ class MeanShift(ClusterMixin, Estimator):
         if not climb.converged:
             warn_unconverged(self.max_iter)
         self.n_iter_ = climb.n_steps - 1
-        centres = merge_ends(climb, radius, places if seeds is None else None)
-        return centres if frame is None else frame.points(centres)
+        centres = merge_ends(climb, windows.radius, order)
+        return centres if windows.frame is None else windows.frame.points(centres)
 
     def _pack(self, state: dict[str, Any]) -> None:
         if "_nearest" in state:
@@ -197,6 +196,10 @@ class MeanShift(ClusterMixin, Estimator):
     def _unpack(self, state: dict[str, Any]) -> None:
         if "_nearest" in state:
             state["_nearest"] = NearestCentre(state["_nearest"], state["bandwidth_"])
+
+
+def _predict(centres: NearestCentre, data: np.ndarray) -> Indices:
+    return centres.labels(as_rows(data))
 
 
 def mean_shift(

@@ -1,6 +1,6 @@
 """Clusters as basins of attraction of a kernel density estimate, merged along its cluster tree."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -8,14 +8,20 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
+from fastms import blocks
 from fastms._types import Floats, Indices
-from fastms._validation import check_count, check_data, check_flag, check_weights
+from fastms._validation import check_count, check_data
 from fastms.bandwidth import auto
+from fastms.blocks.dataset import Dataset, check_fit_data, comes_in_blocks, map_queries
+from fastms.blocks.field import BlockField
+from fastms.blocks.members import BlockTree, Members, StoredMembers
 from fastms.core import compiled, threads
+from fastms.densities.field import KernelField
+from fastms.densities.frame import Frame
 from fastms.densities.kernels import kernel_named
 from fastms.estimators.base import Estimator, warn_unconverged
-from fastms.estimators.kernel_density import KernelDensity
-from fastms.modes.basins import MAX_ITER, Atlas, chart
+from fastms.estimators.kernel_density import KernelDensity, may_use_lattice
+from fastms.modes.basins import MAX_ITER, Atlas, Basins, chart
 from fastms.tree import ClusterTree
 from fastms.tree.cuts import Cut, check_cut, highest_modes, without_small_clusters
 
@@ -92,13 +98,13 @@ class ModalClustering(ClusterMixin, Estimator):
         """Find the modes and label X. A weight counts as that many copies of its row."""
         with self._fitting():
             cut = self._check_parameters()
-            data = check_data(self, X, reset=True)
-            weights = check_weights(sample_weight, len(data))
+            on_lattice = may_use_lattice(self.kernel, self.exact)
+            data, weights = check_fit_data(self, X, sample_weight, on_lattice=on_lattice)
             bandwidth, cut = self._choose_bandwidth(data, weights, cut)
             self._fit_density(bandwidth, data, weights)
 
             frame, field = self.density_.standardised()
-            basins, self._atlas = chart(field, self.max_iter)
+            basins = self._chart(field)
             if not basins.converged:
                 warn_unconverged(self.max_iter)
             self.modes_, self.basins_ = frame.points(basins.modes), basins.labels
@@ -108,17 +114,18 @@ class ModalClustering(ClusterMixin, Estimator):
             vars(self).pop("_tree", None)
             self.significance_ = cut.value if cut.by == "significance" else None
             self._table = self._cut_table(cut)
-            self.labels_ = compiled.relabel(self._table, self.basins_)
+            self.labels_ = self._labels(self._table)
             self.cluster_centers_ = self.modes_[highest_modes(self._table)]
         return self
 
     def predict(self, X: ArrayLike) -> Indices:
         """The cluster to which each row climbs; −1 for noise, or for an empty compact window."""
         check_is_fitted(self)
-        data = check_data(self, X, reset=False)
+        of_rows = partial(_predict, self.density_.standardised()[0], self._atlas, self._table)
         with threads.limit(self.n_jobs):
-            basins = self._atlas.labels(self.density_.standardised()[0].to_standard(data))
-            return compiled.relabel(self._table, basins, basins)
+            if comes_in_blocks(X):
+                return map_queries(self, X, of_rows, np.int64)
+            return of_rows(check_data(self, X, reset=False))
 
     @property
     def tree_(self) -> ClusterTree:
@@ -129,13 +136,13 @@ class ModalClustering(ClusterMixin, Estimator):
     def _tree(self) -> ClusterTree:
         frame, field = self.density_.standardised()
         with threads.limit(self.n_jobs):
+            if self._members is not None:
+                return BlockTree(frame, field, self._atlas.modes, self._members)
             return ClusterTree(
                 frame, field, self._atlas.modes, field.rows.points, self.basins_, self._weights
             )
 
     def _check_parameters(self) -> Cut:
-        kernel_named(self.kernel)
-        check_flag("exact", self.exact)
         check_count("max_iter", self.max_iter, 1)
         return check_cut(
             self.min_cluster_size,
@@ -147,21 +154,39 @@ class ModalClustering(ClusterMixin, Estimator):
         )
 
     def _choose_bandwidth(
-        self, data: np.ndarray, weights: Floats | None, cut: Cut
+        self, data: np.ndarray | Dataset, weights: Floats | None, cut: Cut
     ) -> tuple[Any, Cut]:
         if not _is_auto(self.bandwidth):
             return self.bandwidth, cut
-        bandwidth, threshold = auto.choose(data, weights, *kernel_named(self.kernel))
+        if isinstance(data, Dataset):
+            bandwidth, threshold = blocks.choose(data, kernel_named(self.kernel))
+        else:
+            bandwidth, threshold = auto.choose(data, weights, *kernel_named(self.kernel))
         if cut.by is None and _is_auto(self.significance):
             cut = cut._replace(by="significance", value=threshold)
         return bandwidth, cut
 
-    def _fit_density(self, bandwidth: Any, data: np.ndarray, weights: Floats | None) -> None:
+    def _fit_density(
+        self, bandwidth: Any, data: np.ndarray | Dataset, weights: Floats | None
+    ) -> None:
         self.density_ = KernelDensity(bandwidth, self.kernel, self.exact, n_jobs=self.n_jobs)
         for name in vars(self).keys() & {"n_features_in_", "feature_names_in_"}:
             setattr(self.density_, name, getattr(self, name))
         self.density_._fit_checked(data, weights)
         self.bandwidth_ = self.density_.bandwidth_
+
+    def _chart(self, field: KernelField) -> Basins:
+        self._members: Members | None = None
+        if isinstance(field, BlockField):
+            basins, self._atlas, self._members = blocks.chart(field, self.max_iter)
+        else:
+            basins, self._atlas = chart(field, self.max_iter)
+        return basins
+
+    def _labels(self, table: Indices) -> Indices:
+        if self._members is not None:
+            return self._members.labels(table)
+        return compiled.relabel(table, self.basins_)
 
     def _cut_table(self, cut: Cut) -> Indices:
         """The cluster of each mode."""
@@ -170,6 +195,8 @@ class ModalClustering(ClusterMixin, Estimator):
         table = np.arange(len(self.modes_))
         if not cut.min_cluster_size:
             return table
+        if self._members is not None:
+            return without_small_clusters(table, self._members.sizes, cut.min_cluster_size)
         sizes = np.bincount(self.basins_ + 1, self._weights, len(table) + 1)[1:]
         return without_small_clusters(table, sizes.astype(np.float64), cut.min_cluster_size)
 
@@ -177,10 +204,17 @@ class ModalClustering(ClusterMixin, Estimator):
         state.pop("_tree", None)
         if "_atlas" in state:
             state["_atlas"] = self._atlas.modes, self._atlas.rates, self._atlas.max_iter
+            state["_members"] = self._members and self._members.packed()
 
     def _unpack(self, state: dict[str, Any]) -> None:
         if "_atlas" in state:
             state["_atlas"] = Atlas(state["density_"].standardised()[1], *state["_atlas"])
+            state["_members"] = (members := state.get("_members")) and StoredMembers(*members)
+
+
+def _predict(frame: Frame, atlas: Atlas, table: Indices, data: np.ndarray) -> Indices:
+    basins = atlas.labels(frame.to_standard(data))
+    return compiled.relabel(table, basins, basins)
 
 
 def _is_auto(value: Any) -> bool:

@@ -68,8 +68,8 @@ def find_basins(field: Density, starts: Floats | None = None, max_iter: int = MA
         return chart(field, max_iter)[0]
     summits = Summits(terrain_of(field, len(starts)), max_iter)
     labels = _settle(summits.terrain, summits, as_rows(starts))
-    kept, table = _rank(summits, np.bincount(labels + 1, minlength=len(summits.points) + 1)[1:] > 0)
-    return _basins(summits, kept, table[labels])
+    kept, table = rank(summits, np.bincount(labels + 1, minlength=len(summits.points) + 1)[1:] > 0)
+    return basins_of(summits, kept, table[labels])
 
 
 def chart(field: KernelField, max_iter: int) -> tuple[Basins, Atlas]:
@@ -84,20 +84,20 @@ def chart(field: KernelField, max_iter: int) -> tuple[Basins, Atlas]:
         seen = cells.label(rows.points, labels, summits)
         if rows.weights is not None:
             seen = np.bincount(labels, rows.weights, len(seen)) > 0
-        kept, table = _rank(summits, seen)
+        kept, table = rank(summits, seen)
         if (table[:-1] != np.arange(len(table) - 1)).any():
             labels = compiled.relabel(table, labels, labels)
         cells.renumber(table)
     else:
         sample, places = rows.folded
         found = _settle(terrain, summits, sample.points, sample.all_weights())
-        kept, table = _rank(summits, np.bincount(found, minlength=len(summits.points)) > 0)
+        kept, table = rank(summits, np.bincount(found, minlength=len(summits.points)) > 0)
         labels = np.append(table[found], -1)[places]
     atlas = Atlas(field, summits.points[kept], summits.rates[kept], max_iter)
     atlas.cells = cells
     if rows.weights is not None and len(unplaced := np.flatnonzero(labels < 0)):
         labels[unplaced] = atlas.labels(rows.points[unplaced])
-    return _basins(summits, kept, labels), atlas
+    return basins_of(summits, kept, labels), atlas
 
 
 def _settle(
@@ -108,7 +108,7 @@ def _settle(
     return Waves(summits).settle(starts, own_weights)
 
 
-def _rank(summits: Summits, seen: Mask) -> tuple[Indices, Indices]:
+def rank(summits: Summits, seen: Mask) -> tuple[Indices, Indices]:
     """The summits that are modes, in order, and each summit's mode. The table ends with −1."""
     leaders = representatives(summits)
     kept = np.unique(leaders[: len(seen)][seen])
@@ -129,6 +129,6 @@ def _by_height(points: Floats, log_heights: Floats) -> Indices:
     return order[np.lexsort((*coordinates.T[::-1], np.cumsum(np.append(True, ~tied))))]
 
 
-def _basins(summits: Summits, kept: Indices, labels: Indices) -> Basins:
+def basins_of(summits: Summits, kept: Indices, labels: Indices) -> Basins:
     modes, log_heights = summits.points[kept], summits.log_heights[kept]
     return Basins(modes, log_heights, labels, max(summits.n_iter, 1), summits.converged)

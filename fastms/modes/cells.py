@@ -25,7 +25,7 @@ class Cells:
     """Labels are rows of `summits`, until `renumber` changes them."""
 
     def __init__(self, terrain: LatticeTerrain, summits: Summits) -> None:
-        self.terrain, self.lattice = terrain, terrain.lattice
+        self.trust, self.lattice = terrain.trust, terrain.lattice
         self.corners = np.full(self.lattice.values.size, -1, dtype=np.int32)
         self.nodes, points = self._occupied_corners()
         _progress.expect(len(points))
@@ -73,7 +73,7 @@ class Cells:
             lattice.limits(ROUGHEST_STEP),
             self.corners,
             points,
-            self.terrain.trust,
+            self.trust,
             summits.max_iter,
         )
         summits.n_iter = max(summits.n_iter, int(steps.max(initial=0)))

@@ -18,7 +18,7 @@ from fastms.tree.cuts import Cut, apply_table, check_cut, cluster_table, without
 from fastms.tree.merges import Merges, linkage, merge_by_height
 from fastms.tree.passes import detail, highest_passes
 from fastms.tree.significance import significances
-from fastms.tree.witnesses import choose_witnesses
+from fastms.tree.witnesses import Witnesses, choose_witnesses
 
 
 class ClusterTree(Stored):
@@ -49,12 +49,17 @@ class ClusterTree(Stored):
         basins: Indices,
         weights: Floats | None = None,
     ) -> None:
-        self._frame, self._field, self._points = frame, field, standard_points
-        self._standard_modes = standard_modes
-        self.basins = basins
+        self._points, self.basins = standard_points, basins
+        self.sizes = np.bincount(basins + 1, weights, len(standard_modes) + 1)[1:].astype(float)
+        witnesses = choose_witnesses(standard_points, basins, weights, detail(field) / 2)
+        self._grow(frame, field, standard_modes, witnesses)
+
+    def _grow(
+        self, frame: Frame, field: Density, standard_modes: Floats, witnesses: Witnesses
+    ) -> None:
+        self._frame, self._field, self._standard_modes = frame, field, standard_modes
         m = len(standard_modes)
         log_heights = field.evaluate(standard_modes, 0).log_density if m else np.empty(0)
-        witnesses = choose_witnesses(standard_points, basins, weights, detail(field) / 2)
         self._merges = merge_by_height(
             highest_passes(field, standard_modes, witnesses), log_heights
         )
@@ -63,7 +68,6 @@ class ClusterTree(Stored):
         self.log_heights = log_heights - frame.log_volume
         self.log_saddle_heights = self._merges.log_saddle_heights - frame.log_volume
         self.parents = self._merges.parents
-        self.sizes = np.bincount(basins + 1, weights, m + 1)[1:].astype(np.float64)
 
     def __repr__(self) -> str:
         return f"ClusterTree({len(self.modes)} modes, {len(self.basins)} points)"
@@ -125,16 +129,14 @@ class ClusterTree(Stored):
             prominence=prominence,
             significance=significance,
         )
-        return apply_table(self.table(cut), self.basins)
+        return self._labels(self.table(cut))
 
     def level_set(self, level: float | None = None, *, log_level: float | None = None) -> Indices:
         """Hartigan's clusters: each point's component of {f ≥ level}, or −1 below the level."""
         cut = check_cut(level=level, log_level=log_level)
         if cut.by is None:
             raise ValueError("level_set needs a level or a log_level.")
-        labels = apply_table(self.table(cut), self.basins)
-        labels[self._log_density < cut.value] = -1
-        return labels
+        return self._labels_above(self.table(cut), cut.value)
 
     def to_linkage(self) -> Floats:
         """SciPy's linkage of the modes, at distance 1 − saddle height / the highest height."""
@@ -175,13 +177,19 @@ class ClusterTree(Stored):
             )
         return rows >= 0
 
+    def _labels(self, table: Indices) -> Indices:
+        return apply_table(table, self.basins)
+
+    def _labels_above(self, table: Indices, log_level: float) -> Indices:
+        return np.where(self._log_density < log_level, -1, self._labels(table))
+
     @cached_property
     def _log_density(self) -> Floats:
-        return self._field.evaluate(self._points[:], 0).log_density - self._frame.log_volume
+        return self._field.evaluate(self._points, 0).log_density - self._frame.log_volume
 
     def _pack(self, state: dict[str, Any]) -> None:
         state.pop("_log_density", None)
-        state["_points"], state["_merges"] = self._points[:], tuple(self._merges)
+        state["_merges"] = tuple(self._merges)
         state["_frame"] = self._frame.origin, self._frame.scale
 
     def _unpack(self, state: dict[str, Any]) -> None:

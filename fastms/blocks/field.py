@@ -1,0 +1,51 @@
+"""The kernel estimate of a dataset in blocks."""
+
+from typing import Any
+
+from fastms._types import Floats
+from fastms.blocks.dataset import Dataset
+from fastms.blocks.rows import BlockRows, OutlinedRows, Standardiser
+from fastms.densities import costs
+from fastms.densities.field import KernelField, frame_for
+from fastms.densities.frame import Frame
+from fastms.densities.kernels import kernel_named
+
+
+class BlockField(KernelField):
+    """Pickled, it keeps its lattice and refers to its source: that is how it travels to a task.
+
+    An estimator stores `__getstate__()` instead, which needs no source.
+    """
+
+    rows: BlockRows
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _revived, (vars(self),)
+
+    def outlined(self) -> KernelField:
+        """The same lattice, for searches that leave it too often to read every block each time."""
+        rows = self.rows
+        if not rows.on_lattice or rows.n <= costs.PROBE_ROWS:
+            return self
+        field = KernelField.__new__(KernelField)
+        vars(field).update(vars(self), rows=OutlinedRows(rows))
+        return field
+
+
+def _revived(state: dict[str, Any]) -> BlockField:
+    field = BlockField.__new__(BlockField)
+    vars(field).update(state)
+    return field
+
+
+def fit_field(
+    dataset: Dataset, bandwidth: float | Floats, kernel_name: str, exact: bool
+) -> tuple[Frame, BlockField]:
+    """The estimate at a checked bandwidth. If it takes the lattice, this builds it."""
+    counted = dataset.probe[dataset.probe_weights > 0]
+    frame = frame_for(counted if len(counted) else dataset.pivot[None], bandwidth)
+    unit = max(dataset.tally.lightest, 1e-100 * dataset.tally.heaviest)
+    rows = BlockRows(dataset, Standardiser(frame, unit))
+    field = BlockField(rows, unit / dataset.count_weight, kernel_named(kernel_name), bool(exact))
+    rows.fix_engine(field.lattice_for(costs.SWEEPS_A_CLIMB * rows.n) is not None)
+    return frame, field

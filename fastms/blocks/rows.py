@@ -1,0 +1,250 @@
+"""The sums that a field asks for, added over blocks. Each such request reads every block once."""
+
+import math
+import pickle
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastms._stored import Uncached
+from fastms._types import Floats, Indices
+from fastms.blocks.dataset import Dataset
+from fastms.blocks.source import Block, Reduce, T, joined, total
+from fastms.core import compiled
+from fastms.densities import costs
+from fastms.densities.frame import Frame
+from fastms.densities.lattice import SPACING, Masses, add_masses, spread
+from fastms.densities.rows import Rows, Sums, add_sums, sum_over
+from fastms.densities.sample import Sample, as_rows
+
+OUTLINE_ROWS = 2**18
+MOST_STORED_BYTES = 2**28
+MOST_ROUND_VALUES = 2**22  # in the sums that one block gives in one round
+
+
+class Standardiser(NamedTuple):
+    """From a block to the rows of a field. Without a frame, they keep their coordinates."""
+
+    frame: Frame | None
+    unit: float  # the weight that becomes 1
+
+    def __call__(self, block: Block) -> Rows:
+        points = as_rows(block.X) if self.frame is None else self.frame.to_standard(block.X)
+        if block.weights is None or self.unit == 1:
+            return Rows(points, block.weights)
+        return Rows(points, block.weights / self.unit)
+
+
+class Weighted(NamedTuple):
+    points: Floats
+    weights: Floats
+
+
+class BlockRows(Uncached, Rows):
+    """Rows that are never in one place, so they have no `points`."""
+
+    def __init__(self, dataset: Dataset, standardise: Standardiser) -> None:
+        self.dataset, self.standardise = dataset, standardise
+        self.n, self.d = dataset.shape
+        self.on_lattice = False
+        self._survey: costs.Survey | None = None
+
+    @property
+    def total_weight(self) -> float:  # type: ignore[override]
+        tally = self.dataset.tally
+        return float(tally.relative_sum * (tally.heaviest / self.standardise.unit))
+
+    @property
+    def survey(self) -> costs.Survey:  # type: ignore[override]
+        return self._survey or costs.survey(self._probe.points, self.n)
+
+    def fix_engine(self, on_lattice: bool) -> None:
+        """A pass costs too much to choose the engine again for each batch of queries."""
+        self.on_lattice = on_lattice
+        if self.d <= 3:
+            survey = self.survey._replace(neighbours=math.inf)
+            self._survey = survey if on_lattice else survey._replace(bricks=math.inf)
+
+    def reduce(
+        self, function: Callable[[Rows], T], combine: Callable[[list[T]], T], least_rows: int = 0
+    ) -> T:
+        on_block = partial(_standardised, self.standardise, function)
+        return self.dataset.source.reduce(on_block, combine, least_rows)
+
+    def masses(self) -> Masses | None:
+        return self._masses
+
+    def sums(
+        self,
+        queries: Floats,
+        power: int | None,
+        order: int,
+        tolerance: float,
+        log_floors: Floats | None = None,
+    ) -> Sums:
+        size = max(MOST_ROUND_VALUES // (5 + self.d**order), 1)
+        parts = []
+        for start in range(0, max(len(queries), 1), size):
+            batch = slice(start, start + size)
+            floors = None if log_floors is None else log_floors[batch] - math.log(self.total_weight)
+            asked = partial(_sums, queries[batch], power, order, tolerance, floors)
+            parts.append(self._round(asked, add_sums, len(queries[batch])))
+        return joined(parts)
+
+    def window_sums(self, queries: Floats, radius: float) -> Floats:
+        return self._round(partial(_window_sums, queries, radius), total, len(queries))
+
+    @cached_property
+    def outline(self) -> Weighted:
+        """A bounded number of rows that stand for all, where the lattice does not reach.
+
+        Rows that share a small cell become their mean, so those that lie apart stay as they are.
+        """
+        side = 0.0
+        if self.dataset.tally.n_positive > OUTLINE_ROWS:
+            assert self._masses is not None
+            parts = (OUTLINE_ROWS / np.count_nonzero(self._masses.occupied)) ** (1 / self.d)
+            side = SPACING / max(parts, 1)
+        return self.reduce(partial(_outline_of, side), partial(_add_outlines, side))
+
+    def packed(self) -> Any:
+        if self.on_lattice and self.n > OUTLINE_ROWS:
+            assert self._masses is not None
+            return *self.outline, tuple(self.survey), tuple(self._masses)
+        if (size := 8 * self.n * self.d) <= MOST_STORED_BYTES:
+            return tuple(self.reduce(_weighted, joined))
+        if self.dataset.source.is_on_cluster:
+            raise pickle.PicklingError(
+                f"This model needs all {size / 2**30:,.1f} GiB of its rows to predict, and only "
+                "the cluster holds them. Fit on an array that reads from files, without persist(); "
+                "the pickle then refers to those files."
+            )
+        return self
+
+    def _round(self, function: Callable[..., T], combine: Callable[[list[T]], T], m: int) -> T:
+        """Send m queries to every block, and add the answers."""
+        if self.n <= costs.PROBE_ROWS or m == 0:
+            return function(self._probe_sample)
+        answer, add = partial(_if_any, function), partial(_of_some, combine)
+        if self._kept is not None:
+            return self._kept(answer, add)
+        return self.reduce(partial(_in_passing, answer, m), add)
+
+    @cached_property
+    def _masses(self) -> Masses | None:
+        survey = self.survey
+        # Adding a block's lattice to the rest must cost less than spreading the block.
+        least_rows = int(survey.bricks * survey.brick_nodes)
+        return self.reduce(partial(_spread, survey), partial(_add_masses, survey), least_rows)
+
+    @cached_property
+    def _kept(self) -> Reduce | None:
+        """Each block's tree, if rounds are the engine and there is room."""
+        if self.on_lattice:
+            return None
+        prepare = partial(_standardised, self.standardise, _folded)
+        return self.dataset.source.prepared(prepare, 24 * self.n * (self.d + 1))
+
+    @cached_property
+    def _probe(self) -> Rows:
+        return self.standardise(Block(0, self.dataset.probe, self.dataset.probe_weights))
+
+    @cached_property
+    def _probe_sample(self) -> Sample:
+        points, weights = self._probe.points, self._probe.weights
+        return _folded(self._probe) or Sample(points, np.ones_like(weights))
+
+
+class OutlinedRows(Rows):
+    """The same rows, summed through their outline: one pass at most, however often it is asked."""
+
+    def __init__(self, rows: BlockRows) -> None:
+        self.rows, self.n, self.d = rows, rows.n, rows.d
+        self.survey, self.total_weight = rows.survey, rows.total_weight
+
+    @cached_property
+    def folded(self) -> tuple[Sample, Indices]:
+        return Rows(*self.rows.outline).folded
+
+    def masses(self) -> Masses | None:
+        return self.rows.masses()
+
+    def packed(self) -> Any:
+        return self.rows.packed()
+
+
+def _standardised(standardise: Standardiser, function: Callable[[Rows], T], block: Block) -> T:
+    return function(standardise(block))
+
+
+def _weighted(rows: Rows) -> Weighted:
+    return Weighted(rows.points, np.ones(rows.n) if rows.weights is None else rows.weights)
+
+
+def _folded(rows: Rows) -> Sample | None:
+    return rows.folded[0] if rows.total_weight else None
+
+
+def _in_passing(answer: Callable[[Sample | None], T], m: int, rows: Rows) -> T:
+    """Answer m queries from a tree that is no finer than they repay."""
+    if not rows.total_weight:
+        return answer(None)
+    counted = slice(None) if rows.weights is None else rows.weights > 0
+    sample = Sample(rows.points[counted], None if rows.weights is None else rows.weights[counted])
+    sample.tree = compiled.Tree(sample.points, sample.weights, max(16, rows.n // m))
+    return answer(sample)
+
+
+def _if_any(function: Callable[[Sample], T], sample: Sample | None) -> T | None:
+    return sample and function(sample)
+
+
+def _of_some(combine: Callable[[list[T]], T], parts: list[T | None]) -> T | None:
+    some = [part for part in parts if part is not None]
+    return combine(some) if some else None
+
+
+def _sums(
+    queries: Floats,
+    power: int | None,
+    order: int,
+    tolerance: float,
+    unit_floors: Floats | None,
+    sample: Sample,
+) -> Sums:
+    """A block may drop its own share of what the whole sum may."""
+    weight = len(sample.points) if sample.weights is None else sample.weights.sum()
+    floors = None if unit_floors is None else unit_floors + math.log(weight)
+    return sum_over(sample, queries, power, order, tolerance, floors)
+
+
+def _window_sums(queries: Floats, radius: float, sample: Sample) -> Floats:
+    return sample.window_sums(queries, radius)
+
+
+def _spread(survey: costs.Survey, rows: Rows) -> Masses | None:
+    return spread(rows.points, rows.weights, survey)
+
+
+def _add_masses(survey: costs.Survey, parts: list[Masses | None]) -> Masses | None:
+    some = [part for part in parts if part is not None]
+    masses = add_masses(some) if len(some) == len(parts) else None
+    return masses if masses and len(masses.keys) <= 3 * survey.most_bricks else None
+
+
+def _outline_of(side: float, rows: Rows) -> Weighted:
+    return cell_means(side, _weighted(rows))
+
+
+def _add_outlines(side: float, parts: list[Weighted]) -> Weighted:
+    return cell_means(side, joined(parts))
+
+
+def cell_means(side: float, rows: Weighted) -> Weighted:
+    """The mean and the weight of the rows in each cell of a grid; with side 0, of equal rows."""
+    places = compiled.group_rows(rows.points, side, rows.weights > 0)[1] + 1
+    weights = np.bincount(places, rows.weights)[1:].astype(np.float64)
+    sums = [np.bincount(places, rows.weights * column)[1:] for column in rows.points.T]
+    return Weighted(np.column_stack(sums) / weights[:, None], weights)

@@ -1,0 +1,151 @@
+"""Each row chunk is a block: one task reads it and works on it, and results add in a tree."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from fastms._types import Indices
+from fastms._validation import refuse_other_shapes
+from fastms.blocks.source import Block, Reduce, Source, T, block_of
+from fastms.core import compiled
+from fastms.distributed import tasks
+from fastms.distributed.tasks import Job, unique_name
+
+FAN_IN = 4
+# A batch is as long as the longest chunk, within these bounds: each costs many rounds.
+LEAST_BATCH_ROWS = 2**14
+MOST_BATCH_VALUES = 2**21
+
+
+def with_known_chunks(X: Any, name: str, *, rows_too: bool) -> da.Array:
+    """X with the sizes of its column chunks known and, if asked, those of its row chunks."""
+    if not isinstance(X, da.Array):
+        raise TypeError(
+            f"{name} must be a dask.array, not a {type(X).__name__}. For a Dask DataFrame or "
+            f"Series pass {name}.to_dask_array(), and for xarray pass {name}.data."
+        )
+    if not any(map(math.isnan, X.shape[0 if rows_too else 1 :])):
+        return X
+    # On a new array, as this changes it in place.
+    return da.Array(X.dask, X.name, X.chunks, meta=X).compute_chunk_sizes()
+
+
+class DaskSource(Source):
+    """Only `per_row` works on row chunks of unknown size."""
+
+    def __init__(self, X: da.Array, weights: Any = None) -> None:
+        self.X, self.shape, self.dtype = X, X.shape, X.dtype
+        if isinstance(weights, np.ndarray):
+            weights = da.from_array(weights, X.chunks[:1], name=unique_name("weights"))
+        self.weights = None if weights is None else weights.rechunk(X.chunks[:1])
+        self.is_on_cluster = tasks.is_on_cluster(X, weights)
+
+    def reduce(
+        self, function: Callable[[Block], T], combine: Callable[[list[T]], T], least_rows: int = 0
+    ) -> T:
+        return self._combine(self._parts(function), combine)
+
+    def prepared(self, prepare: Callable[[Block], Any], size: int) -> Reduce | None:
+        with tasks.scheduler_for(self.is_on_cluster) as scheduler:
+            if size > tasks.room(tasks.client_of(scheduler)):
+                return None
+        return _Kept(self, prepare).reduce
+
+    def per_row(
+        self, function: Callable[[Block], np.ndarray], dtype: type, tail: tuple[int, ...] = ()
+    ) -> da.Array:
+        return self._blockwise(function, np.empty((0, *tail), dtype))
+
+    def batches(self) -> Iterator[Block]:
+        n, d = self.shape
+        size = min(max(*self.X.chunks[0], LEAST_BATCH_ROWS), max(MOST_BATCH_VALUES // d, 1))
+        for start in range(0, n, size):
+            rows = slice(start, start + size)
+            weights = None if self.weights is None else self.weights[rows]
+            yield block_of(start, *dask.compute(self.X[rows], weights))
+
+    def as_labels(self, labels: np.ndarray) -> da.Array:
+        return da.from_array(labels, self.X.chunks[:1], name=unique_name("labels")).astype(np.int64)
+
+    def relabel(self, table: Indices, labels: da.Array) -> da.Array:
+        return _each(partial(_relabel, table), labels)
+
+    def _parts(self, function: Callable[[Block], Any]) -> da.Array:
+        """An array only in name: each chunk is any object."""
+        return self._blockwise(function, None)
+
+    def _blockwise(self, function: Callable[[Block], Any], empty: np.ndarray | None) -> da.Array:
+        """`empty` is the result of an empty chunk."""
+        lengths = self.X.chunks[0]
+        starts = np.cumsum(np.nan_to_num([0, *lengths[:-1]])).astype(np.int64)
+        job = Job(partial(_on_chunk, function, starts, empty))
+        meta = np.empty(0, object) if empty is None else empty
+        axes = "ikl"[: meta.ndim]
+        return da.blockwise(
+            *(tasks.run, axes, job.shared(), None),
+            *(da.arange(len(lengths), chunks=1), "i", self.X, "ij"),
+            *(() if self.weights is None else (self.weights, "i")),
+            name=unique_name("block"),
+            align_arrays=False,
+            adjust_chunks={"i": lengths},
+            new_axes=dict(zip(axes[1:], meta.shape[1:], strict=True)),
+            meta=meta,
+        )
+
+    def _combine(self, parts: da.Array, combine: Callable[[list[T]], T]) -> T:
+        level = [part for part, n in zip(parts.to_delayed(), self.X.chunks[0], strict=True) if n]
+        add = dask.delayed(Job(partial(_on_list, combine)), name=unique_name("add"))
+        while len(level) > FAN_IN:
+            level = [add(*level[at : at + FAN_IN]) for at in range(0, len(level), FAN_IN)]
+        with tasks.scheduler_for(self.is_on_cluster) as scheduler:
+            return add(*level).compute(scheduler=scheduler)
+
+
+class _Kept:
+    """Prepared blocks, held by whichever scheduler is in use."""
+
+    def __init__(self, source: DaskSource, prepare: Callable[[Block], Any]) -> None:
+        self.source, self.prepare = source, prepare
+        self.held: tuple[Any, da.Array] | None = None
+
+    def reduce(self, function: Callable[[Any], T], combine: Callable[[list[T]], T]) -> T:
+        with tasks.scheduler_for(self.source.is_on_cluster) as scheduler:
+            client, held = tasks.client_of(scheduler), self.held
+            if held is None or held[0] is not client:
+                parts = self.source._parts(self.prepare).persist(scheduler=scheduler)
+                self.held = held = client, parts
+        return self.source._combine(_each(function, held[1]), combine)
+
+
+def _each(function: Callable[[Any], Any], array: da.Array) -> da.Array:
+    job = Job(function).shared()
+    return da.blockwise(
+        tasks.run, "i", job, None, array, "i", name=unique_name("each"), meta=array._meta
+    )
+
+
+def _on_chunk(
+    function: Callable[[Block], Any],
+    starts: Indices,
+    empty: np.ndarray | None,
+    number: Indices,
+    columns: list[np.ndarray],
+    weights: np.ndarray | None = None,
+) -> Any:
+    for piece in columns:
+        refuse_other_shapes(piece)
+    X = np.asarray(columns[0] if len(columns) == 1 else np.hstack(columns))
+    return function(block_of(int(starts[number[0]]), X, weights)) if len(X) else empty
+
+
+def _on_list(combine: Callable[[list[T]], T], *parts: T) -> T:
+    return combine(list(parts))
+
+
+def _relabel(table: Indices, labels: Indices) -> Indices:
+    return compiled.relabel(table, labels)

@@ -1,0 +1,96 @@
+"""What runs in a task, and where a graph is computed from inside or outside one."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+from uuid import uuid4
+
+import dask
+from dask.base import get_scheduler
+from dask.delayed import Delayed
+from dask.sizeof import sizeof
+
+from fastms.core import threads
+from fastms.densities.sample import Sample
+
+# Prepared blocks may take this much of a single process, or this share of a cluster's memory.
+LOCAL_ROOM = 2**28
+CLUSTER_SHARE = 0.4
+
+_in_task: ContextVar[bool] = ContextVar("in_task", default=False)
+
+
+class Job:
+    """A function that Dask does not look into, run on the one thread that a task is given."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+    def __call__(self, *arguments: Any) -> Any:
+        token = _in_task.set(True)
+        try:
+            with threads.limit(1):
+                return self.function(*arguments)
+        finally:
+            _in_task.reset(token)
+
+    def shared(self) -> Delayed:
+        """As one key of a graph, so that it travels to each worker once."""
+        key = unique_name("job")
+        return Delayed(key, {key: self})
+
+
+def run(job: Job, *arguments: Any) -> Any:
+    return job(*arguments)
+
+
+def unique_name(stage: str) -> str:
+    """Dask would otherwise hash the arguments, which may hold a whole lattice."""
+    return f"fastms-{stage}-{uuid4().hex}"
+
+
+def client_of(scheduler: Callable[..., Any] | None) -> Any:
+    """The `distributed` client behind a scheduler, or None for a local one."""
+    return getattr(scheduler, "__self__", None)
+
+
+def is_on_cluster(*arrays: Any) -> bool:
+    """Whether some chunks exist only as futures."""
+    if client_of(get_scheduler()) is None:
+        return False
+    from distributed import futures_of
+
+    return bool(futures_of(arrays))
+
+
+@contextmanager
+def scheduler_for(on_cluster: bool) -> Iterator[Callable[..., Any] | None]:
+    """The user's scheduler. A task reads the chunks itself, unless only the cluster has them."""
+    if not _in_task.get():
+        yield get_scheduler()
+    elif not on_cluster:
+        yield dask.get
+    else:
+        from distributed import worker_client
+
+        # This frees the task's thread, so that the tasks it waits for can run.
+        with worker_client() as client:
+            yield client.get
+
+
+def room(client: Any) -> float:
+    """The bytes that prepared blocks may take."""
+    if client is None:
+        return LOCAL_ROOM
+    limits = client.run(_memory_limit).values()
+    return CLUSTER_SHARE * sum(limit or LOCAL_ROOM for limit in limits)
+
+
+def _memory_limit(dask_worker: Any) -> int | None:
+    return dask_worker.memory_manager.memory_limit
+
+
+@sizeof.register(Sample)
+def _size_with_tree(sample: Sample) -> int:
+    return 3 * sample.points.nbytes
