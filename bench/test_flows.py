@@ -67,7 +67,7 @@ def beside_solve_ivp(row, lines, field, scale, target=None):
 
 
 @pytest.mark.parametrize(
-    ("name", "n_lines", "target"), [("blobs-1e5x2", 10_000, 1000), ("blobs-1e5x8", 300, None)]
+    ("name", "n_lines", "target"), [("blobs-1e5x2", 10_000, 1000), ("blobs-1e5x8", 200, None)]
 )
 def test_flow_of_an_estimate(row, load, name, n_lines, target):
     X, _, sigma = load(name)

@@ -1,9 +1,9 @@
-"""Tolerances for an Epanechnikov estimate, whose gradient jumps at the rim of every kernel.
+"""Tolerances for compact kernels, one of whose derivatives jumps at the rim of every kernel.
 
-A step across a jump errs by far more than it reports, so where the jumps are few and large the
-tolerance is tight. Where they are many and small, resolving each would never end. Every kink is a
-valley: uphill lines cross it, but a downhill line may be caught and slide along it, in a zigzag
-as wide as the tolerance.
+A step across a jump errs by far more than it reports, so the tolerance must be tighter. For the
+Epanechnikov kernel it is the gradient that jumps, and where the jumps are many and small, resolving
+each would never end. Its kinks are valleys: uphill lines cross them, but a downhill line may be
+caught and slide along one, in a zigzag as wide as the tolerance.
 """
 
 import numpy as np
@@ -12,6 +12,8 @@ from fastms._types import Floats, Indices, Mask
 from fastms.densities.field import KernelField
 from fastms.flow.terrain import Terrain
 
+# By power, measured to keep whole lines within 1e-4.
+SMOOTH_TOLERANCES: dict[int | None, float] = {2: 3e-9, 3: 5e-8}
 TIGHTEST, LOOSEST = 5e-9, 5e-7
 FEW_KERNELS = 30  # the sum of kernels up to which the tolerance is the tightest
 WATCH = 60  # attempts between two looks at a downhill line
@@ -20,6 +22,8 @@ WIDENING, WIDEST = 20, 1e-3
 
 
 class Kinks:
+    """The tolerance of each line on an Epanechnikov estimate."""
+
     def __init__(self, terrain: Terrain, field: KernelField, starts: Floats) -> None:
         self.terrain = terrain
         self._log_few = np.log(FEW_KERNELS) - field.log_normaliser - terrain.frame.log_volume
@@ -37,6 +41,11 @@ class Kinks:
         self._floors[rows[(short & (falls < 1)) | (falls <= 0)]] *= WIDENING
         self._points[rows], self._heights[rows] = points, log_density
         return self._floors[rows] > WIDEST
+
+
+def smooth_tolerance(terrain: Terrain, wanted: float) -> float:
+    power = terrain.field.kernel.power if isinstance(terrain.field, KernelField) else None
+    return min(wanted, SMOOTH_TOLERANCES.get(power, wanted))
 
 
 def kinks_of(terrain: Terrain, starts: Floats) -> Kinks | None:

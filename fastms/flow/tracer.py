@@ -11,7 +11,7 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.densities.protocol import Local
-from fastms.flow.kinks import WATCH, kinks_of
+from fastms.flow.kinks import WATCH, kinks_of, smooth_tolerance
 from fastms.flow.rest import ROUNDING, Outcome, Rest
 from fastms.flow.runge_kutta import explicit_step, implicit_step
 from fastms.flow.terrain import Terrain, batches, dots, take
@@ -47,7 +47,8 @@ class Tracer:
         log_levels: Floats | None = None,
     ) -> None:
         n = len(starts)
-        self.terrain, self.max_iter, self.tolerance, self.sign = terrain, max_iter, tolerance, sign
+        self.terrain, self.max_iter, self.sign = terrain, max_iter, sign
+        self.tolerance = smooth_tolerance(terrain, tolerance)
         self.log_levels = np.full(n, sign * np.inf) if log_levels is None else log_levels
         self.points = starts.copy()
         self._first = local = terrain.evaluate(starts, 1)

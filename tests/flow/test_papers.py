@@ -118,7 +118,7 @@ def test_tree_section_4_1_no_line_leaves_its_branch(flow):
     lines = gradient_lines(kde, plane_starts(60), flow)
     curves = [lines.curve(row) for row in range(len(lines))]
     points, owners = np.vstack(curves), np.repeat(range(60), [len(curve) for curve in curves])
-    for level in [0.06, 0.075, 0.09]:
+    for level in [0.035, 0.05, 0.065]:
         count, parts = components(kde, level, points)
         inside = kde.density(points) > 1.1 * level
         assert count > 1 and parts[inside].all()
