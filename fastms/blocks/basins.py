@@ -13,7 +13,7 @@ from fastms.densities.rows import Rows
 from fastms.modes.basins import Atlas, Basins, basins_of, rank
 from fastms.modes.cells import Cells
 from fastms.modes.summits import Summits
-from fastms.modes.terrain import LatticeTerrain, terrain_of
+from fastms.modes.terrain import LatticeTerrain, TreeTerrain, terrain_of
 
 
 def chart(field: BlockField, max_iter: int) -> tuple[Basins, Atlas, Members]:
@@ -28,7 +28,8 @@ def chart(field: BlockField, max_iter: int) -> tuple[Basins, Atlas, Members]:
         labeller: Labeller = CellLabeller(cells, atlas.modes, max_iter, ends, table[found])
     else:
         # These labels cost too much to work out twice, and take a byte or two a row.
-        sizes, found = settle_rows(rows, summits)
+        assert isinstance(terrain, TreeTerrain)
+        sizes, found = settle_rows(rows, terrain, summits)
         atlas, kept, table = _rank(field, summits, sizes)
         labels = table.astype(np.min_scalar_type(-len(table)))[found]
         labeller, lazy = partial(_looked_up, labels), rows.dataset.source.as_labels(labels)

@@ -16,10 +16,11 @@ from fastms.core import compiled
 from fastms.densities import costs
 from fastms.densities.frame import Frame
 from fastms.densities.lattice import SPACING, Masses, add_masses, spread
-from fastms.densities.rows import Rows, Sums, add_sums, sum_over
-from fastms.densities.sample import Sample, as_rows
+from fastms.densities.rows import Rows, Sums, add_sums, subsample_of, sum_over
+from fastms.densities.sample import Sample, as_rows, fold
 
 OUTLINE_ROWS = 2**18
+SUBSAMPLED_VALUES = 2**23
 MOST_STORED_BYTES = 2**28
 MOST_ROUND_VALUES = 2**22  # in the sums that one block gives in one round
 
@@ -95,6 +96,14 @@ class BlockRows(Uncached, Rows):
 
     def window_sums(self, queries: Floats, radius: float) -> Floats:
         return self._round(partial(_window_sums, queries, radius), total, len(queries))
+
+    @property
+    def n_distinct(self) -> int:
+        """It only sets the sizes of subsamples, which must stay bounded."""
+        return min(self.dataset.tally.n_positive, SUBSAMPLED_VALUES // self.d)
+
+    def subsample(self, share: float) -> Sample:
+        return fold(*self.reduce(partial(_drawn, share), joined))[0]
 
     @cached_property
     def outline(self) -> Weighted:
@@ -180,7 +189,12 @@ def _standardised(standardise: Standardiser, function: Callable[[Rows], T], bloc
 
 
 def _weighted(rows: Rows) -> Weighted:
-    return Weighted(rows.points, np.ones(rows.n) if rows.weights is None else rows.weights)
+    return Weighted(rows.points, rows.all_weights())
+
+
+def _drawn(share: float, rows: Rows) -> Weighted:
+    sample = subsample_of(share, fold(rows.points, rows.weights)[0])
+    return Weighted(sample.points, sample.all_weights())
 
 
 def _folded(rows: Rows) -> Sample | None:

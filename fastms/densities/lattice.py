@@ -8,7 +8,7 @@ three stages together give the Gaussian. Masses add across blocks of rows.
 import itertools
 from collections.abc import Sequence
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -116,6 +116,10 @@ class Lattice(Uncached):
     def of_squares(self) -> "Lattice":
         """The sum of the squared kernel."""
         return Lattice(self.masses, 0.5**0.5)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A task only reads values."""
+        return super().__getstate__() | {"masses": None}
 
     def favours_cells(self, n_climbs: int) -> bool:
         """Whether to label the occupied cells first."""

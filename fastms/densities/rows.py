@@ -39,6 +39,11 @@ def sum_over(
     return Sums(*scalars.T, first, second)  # type: ignore[call-arg]
 
 
+def subsample_of(share: float, sample: Sample) -> Sample:
+    weights = drawn_weights(sample.points, share * sample.all_weights())
+    return Sample(sample.points[weights > 0], weights[weights > 0])
+
+
 def add_sums(parts: Sequence[Sums]) -> Sums:
     """The sums over several sets of rows together."""
     nearest = np.min([part.nearest for part in parts], axis=0)
@@ -62,6 +67,9 @@ class Rows:
     @cached_property
     def total_weight(self) -> float:
         return float(self.n if self.weights is None else self.weights.sum())
+
+    def all_weights(self) -> Floats:
+        return np.ones(self.n) if self.weights is None else self.weights
 
     @cached_property
     def folded(self) -> tuple[Sample, Indices]:
@@ -95,9 +103,7 @@ class Rows:
 
     def subsample(self, share: float) -> Sample:
         """Some of the rows, whose sums estimate this share of the full ones."""
-        sample = self.folded[0]
-        weights = drawn_weights(sample.points, share * sample.all_weights())
-        return Sample(sample.points[weights > 0], weights[weights > 0])
+        return subsample_of(share, self.folded[0])
 
     def window_sums(self, queries: Floats, radius: float) -> Floats:
         return self.folded[0].window_sums(queries, radius)

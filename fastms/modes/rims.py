@@ -46,8 +46,12 @@ def settle_flat(terrain: TreeTerrain, summits: Summits, starts: Floats) -> Indic
         direction, failures = -direction, 0 if left.any() else failures + 1
 
     leaders, groups = compiled.merge_within(ends, masses, NUDGE / 10)
-    filled = masses[leaders] > 0
-    table = np.where(filled, len(summits.points) + np.cumsum(filled) - 1, -1)
-    modes = ends[leaders[filled]]
+    table, fresh = np.full(len(leaders), -1), masses[leaders] > 0
+    if len(summits.points):  # from an earlier batch
+        known, gaps2 = compiled.nearest(compiled.Tree(summits.points), ends[leaders])
+        table = np.where(fresh & (gaps2 <= (NUDGE / 10) ** 2), known, -1)
+        fresh &= table < 0
+    table[fresh] = len(summits.points) + np.arange(np.count_nonzero(fresh))
+    modes = ends[leaders[fresh]]
     summits.add(modes, terrain.step(modes, False, True, None).log_density, np.zeros(len(modes)))
     return table[groups[reached]]

@@ -25,6 +25,15 @@ LARGEST_WAVE_VALUES = 2**22
 LEAST_SAVING = 0.15
 
 
+def _audit_size(d: int) -> int:
+    return AUDIT if d > 3 else AUDIT_UP_TO_THREE_DIMENSIONS
+
+
+def survey_size(d: int) -> int:
+    """The least first batch from which shortcuts are learnt."""
+    return SCOUTS + 3 * _audit_size(d)
+
+
 class Waves:
     """Settles batch after batch of starts. What the first batch taught serves the later ones."""
 
@@ -71,7 +80,7 @@ class Waves:
         """Label the scouts and, if shortcuts can repay it, the audit. Return the other rows."""
         scouts, rows = np.split(rows, [SCOUTS])
         labels[scouts] = self._climb(starts[scouts], self.summits.capture, noted=True)
-        size = AUDIT if starts.shape[1] > 3 else AUDIT_UP_TO_THREE_DIMENSIONS
+        size = _audit_size(starts.shape[1])
         if terrain.exact or len(rows) < 3 * size:
             return rows
         audited, rows = np.split(rows, [size])
