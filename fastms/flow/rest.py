@@ -10,7 +10,7 @@ from enum import IntEnum
 import numpy as np
 
 from fastms._types import Floats, Indices, Mask
-from fastms.flow.terrain import Terrain, batches, norms
+from fastms.flow.terrain import Terrain, batches, eigen, norms
 
 ON_THE_POINT = 1e-8  # in length scales
 ROUNDING = 1e-14  # of a standard gradient, for each length scale from the origin
@@ -47,7 +47,7 @@ class Rest:
 
     def _newton(self, standard: Floats) -> tuple[Mask, Floats]:
         local = self.terrain.field.evaluate(standard, 2)
-        curvatures, axes = np.linalg.eigh(local.hessian)
+        curvatures, axes = eigen(local.hessian)
         slopes = np.einsum("kij,ki->kj", axes, local.gradient)
         limits = np.where(self.sign * curvatures < 0, self.tolerance, ON_THE_POINT)
         near = np.abs(slopes) < limits * np.abs(curvatures)

@@ -12,7 +12,7 @@ import numpy as np
 
 from fastms._types import Floats, Mask
 from fastms.densities.protocol import Local
-from fastms.flow.terrain import Terrain, dots
+from fastms.flow.terrain import Terrain, dots, eigen
 
 EXPLICIT_STAGES = (
     (1 / 5,),
@@ -118,7 +118,7 @@ def explicit_step(
 def implicit_step(
     terrain: Terrain, points: Floats, local: Local, durations: Floats, sign: float
 ) -> Attempt:
-    curvatures, axes = np.linalg.eigh(sign * local.hessian)
+    curvatures, axes = eigen(sign * local.hessian)
     # A longer step would damp the way out of a saddle, and so hold the line there.
     durations = durations / np.maximum(durations * curvatures[:, -1], 1)
     h = durations[:, None]

@@ -13,7 +13,7 @@ from fastms._types import Floats, Indices, Mask
 from fastms.densities.protocol import Local
 from fastms.flow.projection import Projector
 from fastms.flow.rest import Outcome, Rest
-from fastms.flow.terrain import FARTHEST, Terrain, batches, dots, take
+from fastms.flow.terrain import FARTHEST, Terrain, batches, dots, eigen, take
 from fastms.flow.tracer import Tracer
 
 ARRIVAL = 1e-6  # in length scales
@@ -117,7 +117,7 @@ class Walker:
     def _below_summit(self, points: Floats, limits: Floats) -> Mask:
         """Where log f is concave, and its quadratic has a top less than `limits` higher."""
         local = self.terrain.field.evaluate(self.terrain.standard(points), 2)
-        curvatures, axes = np.linalg.eigh(local.hessian)
+        curvatures, axes = eigen(local.hessian)
         slopes = np.einsum("kij,ki->kj", axes, local.gradient)
         rises = dots(slopes, slopes / np.maximum(-curvatures, 1e-100)) / 2
         return (curvatures[:, -1] < 0) & (rises <= limits)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastms._types import Floats, Indices
+from fastms.core import threads
 from fastms.densities.protocol import Local
 from fastms.flow.roots import crossings
 from fastms.flow.terrain import Terrain, batches, dots, norms
@@ -112,7 +113,8 @@ def _newton_along_level(offsets: Floats, local: Local) -> tuple[Floats, Floats, 
     identity = np.eye(offsets.shape[1])
     tangent = identity - normals[:, :, None] * normals[:, None]
     curving = (across / slopes)[:, None, None] * local.hessian
-    stiffness, axes = np.linalg.eigh(identity - tangent @ curving @ tangent)
+    with threads.serial_blas():
+        stiffness, axes = np.linalg.eigh(identity - tangent @ curving @ tangent)
     steps = np.einsum("kij,ki->kj", axes, aside) / np.maximum(np.abs(stiffness), 1e-6)
     ranges = np.maximum(norms(offsets), 1e-300)
     bends = ranges / slopes * norms(norms(local.hessian))

@@ -34,6 +34,12 @@ def norms(vectors: Floats) -> Floats:
     return np.sqrt(dots(vectors, vectors))
 
 
+def eigen(matrices: Floats) -> tuple[Floats, Floats]:
+    """Of symmetric matrices: the eigenvalues, rising, and the eigenvectors as columns."""
+    with threads.serial_blas():
+        return np.linalg.eigh(matrices)
+
+
 def take(local: Local, rows: Indices) -> Local:
     return Local(*(part.take(rows, axis=0) if part.size else part for part in local))
 
