@@ -1,5 +1,6 @@
 """Rough cluster trees of one view of the sample, at falling bandwidths."""
 
+import math
 from functools import cached_property
 from itertools import pairwise
 
@@ -44,8 +45,11 @@ class Rung:
     def noise_ceiling(self) -> float:
         """The significance that the modes of a featureless sample seldom reach."""
         # Where the data is thinner than the kernel it has fewer ways around a chance dip.
-        d = max(np.minimum(self.view.spreads / (2 * self.width), 1).sum(), 1)
-        return float(3.0)
+        spreads = self.view.spreads
+        d = np.minimum(spreads / min(spreads[0], 3 * self.width), 1).sum()
+        on_a_line = (2.75 + 0.22 * math.log(self.n_modes)) * (1 - 1 / max(self.n, 3))
+        # Among thousands of points, the sketch's own error exceeds that of the counts.
+        return on_a_line * max(d**-0.5, 0.6) * math.sqrt(1 + self.typical_count / 1500)
 
     @cached_property
     def sure_entropy(self) -> float:

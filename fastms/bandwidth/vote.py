@@ -1,6 +1,6 @@
 """Every cut of every rung votes, and the partition that agrees best with the votes wins.
 
-A cut's vote is (p H)² / √S. Here p is the chance that a threshold, which is uncertain by a factor
+A cut's vote is p² H^2.5 / √S. Here p is the chance that a threshold, which is uncertain by a factor
 of about 2, falls between the weakest mode that the cut keeps and the strongest that it merges.
 H is the entropy of its clusters, and S the count under the kernel at a typical point. So a clear
 gap counts, and so does detail: a wide kernel merges what a narrow one tells apart.
@@ -33,7 +33,7 @@ class Ballot(NamedTuple):
 
 def typical_threshold(rung: Rung) -> float:
     """Where a mode is as likely real as not. It rises with the number of modes that are tested."""
-    return 1.9 * rung.n_modes**0.15
+    return 1.8 * rung.n_modes**0.15
 
 
 def elect(rungs: list[Rung], shares: Floats) -> Ballot:
@@ -60,7 +60,7 @@ def _ballots(rung: Rung) -> Iterator[Ballot]:
     chances = -np.diff(1 - 1 / (1 + (z[[0, *splits]] / typical_threshold(rung)) ** 3))
     weight = (RESCALED_VOTE if rung.view.is_rescaled else 1) / rung.typical_count**0.5
     for count, table, chance in zip(splits, rung.tables(splits), chances, strict=True):
-        yield Ballot(rung, count, table, weight * (chance * rung.entropy(table)) ** 2)
+        yield Ballot(rung, count, table, weight * chance**2 * rung.entropy(table) ** 2.5)
 
 
 def rand_indices(labels: Indices) -> Floats:

@@ -17,9 +17,9 @@ FEW_GROUPS = 64
 SEGMENTS_A_PAIR = 4
 
 
-def nearest_pairs(points: Floats, queries: Indices) -> Indices:
-    """Each queried row with each of its nearest rows."""
-    k = min(NEIGHBOURS + 1, len(points))
+def nearest_pairs(points: Floats, queries: Indices, count: int = NEIGHBOURS) -> Indices:
+    """Each queried row with itself and with each of its `count` nearest rows."""
+    k = min(count + 1, len(points))
     found = KDTree(points).query(points[queries], k)[1]
     return np.column_stack([np.repeat(queries, k), found.ravel()])
 
@@ -79,7 +79,7 @@ def _nearest_outsiders(points: Floats, groups: Indices) -> Indices:
         side = (groups >> bit & 1).astype(bool)
         for rows, others in [(side, ~side), (~side, side)]:
             rows, others = np.flatnonzero(rows), np.flatnonzero(others)
-            found, distances, _ = compiled.nearest(
+            found, distances = compiled.nearest(
                 compiled.Tree(points[others], summed=False), points[rows]
             )
             # Of the many rows that face one outsider, only the closest is near the boundary.

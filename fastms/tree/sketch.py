@@ -23,10 +23,12 @@ from fastms.tree.witnesses import Witnesses
 
 TOLERANCE = 1e-3
 MOST_STARTS = 600  # above three dimensions, where cells thin nothing out
+JOINED_PEAKS = 16
 # In bandwidths.
 CELL = 0.5
 SAME_NODE = 0.4
 LONGEST_HOP = 1.5
+LONGEST_JOIN = 4
 ALONG_A_CROSSING = np.linspace(0, 1, 7)[:, None]
 
 
@@ -63,6 +65,10 @@ def sketch(points: Floats, weights: Floats) -> Sketch:
 
     pairs, scores = crossings(Witnesses(nodes, basins), near, heights, 1.0)
     pairs = pairs[best_of_each(pair_keys(basins[pairs]), scores, 2)]
+    # On a broad summit the nodes lie too far apart to hop, and only the peaks see each other.
+    highest = peaks[:JOINED_PEAKS]
+    joins = highest[nearest_pairs(nodes[highest], np.arange(len(highest)), 3)]
+    pairs = np.vstack([pairs, joins[squared_lengths(nodes, joins) < LONGEST_JOIN**2]])
     merges = merge_by_height(_passes(sample, nodes[pairs], basins[pairs]), heights[peaks])
     z = significances(counts, nodes[peaks], merges)
     return Sketch(basins[places], heights[places], merges.sides, z, len(nodes))
