@@ -50,7 +50,7 @@ class Density(ABC):
 
     def density(self, X: ArrayLike) -> Floats:
         """f at each row of X."""
-        return np.exp(self.score_samples(X))
+        return self._at(X, 0, _density)
 
     def gradient(self, X: ArrayLike) -> Floats:
         """∇f at each row of X, shape (n, d)."""
@@ -72,6 +72,10 @@ class Density(ABC):
 
     def _check_queries(self, X: ArrayLike) -> Floats:
         return check_points(X, self.n_features_in_)
+
+
+def _density(local: Local) -> Floats:
+    return np.exp(local.log_density)
 
 
 def _gradient(local: Local) -> Floats:

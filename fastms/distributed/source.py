@@ -51,10 +51,7 @@ class DaskSource(Source):
         return self._combine(self._parts(function), combine)
 
     def prepared(self, prepare: Callable[[Block], Any], size: int) -> Reduce | None:
-        with tasks.scheduler_for(self.is_on_cluster) as scheduler:
-            if size > tasks.room(tasks.client_of(scheduler)):
-                return None
-        return _Kept(self, prepare).reduce
+        return _Kept(self, prepare).reduce if size <= tasks.room() else None
 
     def per_row(
         self, function: Callable[[Block], np.ndarray], dtype: type, tail: tuple[int, ...] = ()
@@ -117,7 +114,8 @@ class _Kept:
         with tasks.scheduler_for(self.source.is_on_cluster) as scheduler:
             client, held = tasks.client_of(scheduler), self.held
             if held is None or held[0] is not client:
-                parts = self.source._parts(self.prepare).persist(scheduler=scheduler)
+                parts = self.source._parts(self.prepare)
+                parts = client.persist(parts) if client else parts.persist(scheduler=scheduler)
                 self.held = held = client, parts
         return self.source._combine(_each(function, held[1]), combine)
 

@@ -79,16 +79,15 @@ def scheduler_for(on_cluster: bool) -> Iterator[Callable[..., Any] | None]:
             yield client.get
 
 
-def room(client: Any) -> float:
-    """The bytes that prepared blocks may take."""
-    if client is None:
+def room() -> float:
+    """The bytes that prepared blocks may take. What a task prepares serves its worker alone."""
+    if _in_task.get() or (client := client_of(get_scheduler())) is None:
         return LOCAL_ROOM
-    limits = client.run(_memory_limit).values()
-    return CLUSTER_SHARE * sum(limit or LOCAL_ROOM for limit in limits)
+    return CLUSTER_SHARE * client.run_on_scheduler(_cluster_memory)
 
 
-def _memory_limit(dask_worker: Any) -> int | None:
-    return dask_worker.memory_manager.memory_limit
+def _cluster_memory(dask_scheduler: Any) -> int:
+    return sum(worker.memory_limit or LOCAL_ROOM for worker in dask_scheduler.workers.values())
 
 
 @sizeof.register(Sample)
