@@ -35,6 +35,7 @@ def test_scikit_learns_own_tests_pass_with_the_patch_on(run_python, tmp_path):
         """,
         cwd=tmp_path,
         SKLEARN_RUN_FLOAT32_TESTS="1",
+        PYTEST_ADDOPTS="",
     )
     assert " passed" in printed
     assert "skipped" not in printed
