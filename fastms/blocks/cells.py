@@ -11,7 +11,8 @@ import numpy as np
 
 from fastms._stored import Uncached
 from fastms._types import Floats, Indices
-from fastms.blocks.rows import BlockRows, Weighted, cell_means
+from fastms.blocks.outline import Weighted, cell_means
+from fastms.blocks.rows import BlockRows
 from fastms.blocks.source import joined, total
 from fastms.core import compiled
 from fastms.densities.rows import Rows

@@ -25,7 +25,7 @@ class BlockField(KernelField):
     def outlined(self) -> KernelField:
         """The same lattice, for searches that leave it too often to read every block each time."""
         rows = self.rows
-        if not rows.on_lattice or rows.n <= costs.PROBE_ROWS:
+        if not rows.lattice or rows.n <= costs.PROBE_ROWS:
             return self
         field = KernelField.__new__(KernelField)
         vars(field).update(vars(self), rows=OutlinedRows(rows))
@@ -47,5 +47,5 @@ def fit_field(
     unit = max(dataset.tally.lightest, 1e-100 * dataset.tally.heaviest)
     rows = BlockRows(dataset, Standardiser(frame, unit))
     field = BlockField(rows, unit / dataset.count_weight, kernel_named(kernel_name), bool(exact))
-    rows.fix_engine(field.lattice_for(costs.SWEEPS_A_CLIMB * rows.n) is not None)
+    rows.fix_engine(field.lattice_for(costs.SWEEPS_A_CLIMB * rows.n))
     return frame, field

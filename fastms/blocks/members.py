@@ -15,7 +15,7 @@ from fastms.densities.frame import Frame
 from fastms.densities.rows import Rows
 from fastms.tree import ClusterTree
 from fastms.tree.cuts import apply_table
-from fastms.tree.passes import detail
+from fastms.tree.passes import Passes, detail
 from fastms.tree.witnesses import Witnesses, choose_witnesses, thinned
 
 # From the number of a block's first row, and its standard rows, to their basins.
@@ -81,10 +81,23 @@ class BlockTree(ClusterTree):
     ) -> None:
         self._members, self.basins, self.sizes = members, members.basins, members.sizes
         searched = field.outlined() if isinstance(field, BlockField) else field
+        self._full_field = field
         self._grow(frame, searched, standard_modes, members.witnesses)
 
     def __repr__(self) -> str:
         return f"ClusterTree({len(self.modes)} modes)"
+
+    def _passes(self, witnesses: Witnesses) -> Passes:
+        """They are sought on the outline. One round of sums corrects those off the lattice."""
+        passes = super()._passes(witnesses)
+        if self._full_field is self._field or not len(passes.points):
+            return passes
+        right, rough = (
+            field.evaluate(passes.points, 0).log_density
+            for field in (self._full_field, self._field)
+        )
+        passes = passes._replace(log_heights=passes.log_heights + (right - rough))
+        return Passes(*(part[np.argsort(-passes.log_heights, kind="stable")] for part in passes))
 
     def _labels(self, table: Indices) -> Any:
         return self._members.labels(table)
@@ -94,6 +107,7 @@ class BlockTree(ClusterTree):
 
     def _pack(self, state: dict[str, Any]) -> None:
         super()._pack(state)
+        state.pop("_full_field", None)
         state["_members"], state["basins"] = self._members.packed(), None
         state["_field"] = self._field.__getstate__()
 

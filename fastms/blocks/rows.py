@@ -10,16 +10,17 @@ import numpy as np
 
 from fastms._stored import Uncached
 from fastms._types import Floats, Indices
+from fastms.blocks import outline
 from fastms.blocks.dataset import Dataset
+from fastms.blocks.outline import Outliner, Weighted
 from fastms.blocks.source import Block, Reduce, T, joined, total
 from fastms.core import compiled
 from fastms.densities import costs
 from fastms.densities.frame import Frame
-from fastms.densities.lattice import SPACING, Masses, add_masses, spread
+from fastms.densities.lattice import Lattice, Masses, add_masses, spread
 from fastms.densities.rows import Rows, Sums, add_sums, subsample_of, sum_over
 from fastms.densities.sample import Sample, as_rows, fold
 
-OUTLINE_ROWS = 2**18
 SUBSAMPLED_VALUES = 2**23
 MOST_STORED_BYTES = 2**28
 MOST_ROUND_VALUES = 2**22  # in the sums that one block gives in one round
@@ -38,18 +39,13 @@ class Standardiser(NamedTuple):
         return Rows(points, block.weights / self.unit)
 
 
-class Weighted(NamedTuple):
-    points: Floats
-    weights: Floats
-
-
 class BlockRows(Uncached, Rows):
     """Rows that are never in one place, so they have no `points`."""
 
     def __init__(self, dataset: Dataset, standardise: Standardiser) -> None:
         self.dataset, self.standardise = dataset, standardise
         self.n, self.d = dataset.shape
-        self.on_lattice = False
+        self.lattice: Lattice | None = None
         self._survey: costs.Survey | None = None
 
     @property
@@ -61,12 +57,12 @@ class BlockRows(Uncached, Rows):
     def survey(self) -> costs.Survey:  # type: ignore[override]
         return self._survey or costs.survey(self._probe.points, self.n)
 
-    def fix_engine(self, on_lattice: bool) -> None:
+    def fix_engine(self, lattice: Lattice | None) -> None:
         """A pass costs too much to choose the engine again for each batch of queries."""
-        self.on_lattice = on_lattice
+        self.lattice = lattice
         if self.d <= 3:
             survey = self.survey._replace(neighbours=math.inf)
-            self._survey = survey if on_lattice else survey._replace(bricks=math.inf)
+            self._survey = survey if lattice else survey._replace(bricks=math.inf)
 
     def reduce(
         self, function: Callable[[Rows], T], combine: Callable[[list[T]], T], least_rows: int = 0
@@ -75,7 +71,12 @@ class BlockRows(Uncached, Rows):
         return self.dataset.source.reduce(on_block, combine, least_rows)
 
     def masses(self) -> Masses | None:
-        return self._masses
+        if self.lattice:
+            return self.lattice.masses
+        survey = self.survey
+        # Adding a block's lattice to the rest must cost less than spreading the block.
+        least_rows = int(survey.bricks * survey.brick_nodes)
+        return self.reduce(partial(_spread, survey), partial(_add_masses, survey), least_rows)
 
     def sums(
         self,
@@ -107,21 +108,15 @@ class BlockRows(Uncached, Rows):
 
     @cached_property
     def outline(self) -> Weighted:
-        """A bounded number of rows that stand for all, where the lattice does not reach.
-
-        Rows that share a small cell become their mean, so those that lie apart stay as they are.
-        """
-        side = 0.0
-        if self.dataset.tally.n_positive > OUTLINE_ROWS:
-            assert self._masses is not None
-            parts = (OUTLINE_ROWS / np.count_nonzero(self._masses.occupied)) ** (1 / self.d)
-            side = SPACING / max(parts, 1)
-        return self.reduce(partial(_outline_of, side), partial(_add_outlines, side))
+        assert self.lattice
+        if self.n <= outline.OUTLINE_ROWS:
+            return self.reduce(_weighted, joined)
+        outliner = Outliner(self.lattice)
+        return joined(list(self.reduce(outliner.of, outliner.add)))
 
     def packed(self) -> Any:
-        if self.on_lattice and self.n > OUTLINE_ROWS:
-            assert self._masses is not None
-            return *self.outline, tuple(self.survey), tuple(self._masses)
+        if self.lattice and self.n > outline.OUTLINE_ROWS:
+            return *self.outline, tuple(self.survey), tuple(self.lattice.masses)
         if (size := 8 * self.n * self.d) <= MOST_STORED_BYTES:
             return tuple(self.reduce(_weighted, joined))
         if self.dataset.source.is_on_cluster:
@@ -142,16 +137,9 @@ class BlockRows(Uncached, Rows):
         return self.reduce(partial(_in_passing, answer, m), add)
 
     @cached_property
-    def _masses(self) -> Masses | None:
-        survey = self.survey
-        # Adding a block's lattice to the rest must cost less than spreading the block.
-        least_rows = int(survey.bricks * survey.brick_nodes)
-        return self.reduce(partial(_spread, survey), partial(_add_masses, survey), least_rows)
-
-    @cached_property
     def _kept(self) -> Reduce | None:
         """Each block's tree, if rounds are the engine and there is room."""
-        if self.on_lattice:
+        if self.lattice:
             return None
         prepare = partial(_standardised, self.standardise, _folded)
         return self.dataset.source.prepared(prepare, 24 * self.n * (self.d + 1))
@@ -176,9 +164,6 @@ class OutlinedRows(Rows):
     @cached_property
     def folded(self) -> tuple[Sample, Indices]:
         return Rows(*self.rows.outline).folded
-
-    def masses(self) -> Masses | None:
-        return self.rows.masses()
 
     def packed(self) -> Any:
         return self.rows.packed()
@@ -246,19 +231,3 @@ def _add_masses(survey: costs.Survey, parts: list[Masses | None]) -> Masses | No
     some = [part for part in parts if part is not None]
     masses = add_masses(some) if len(some) == len(parts) else None
     return masses if masses and len(masses.keys) <= 3 * survey.most_bricks else None
-
-
-def _outline_of(side: float, rows: Rows) -> Weighted:
-    return cell_means(side, _weighted(rows))
-
-
-def _add_outlines(side: float, parts: list[Weighted]) -> Weighted:
-    return cell_means(side, joined(parts))
-
-
-def cell_means(side: float, rows: Weighted) -> Weighted:
-    """The mean and the weight of the rows in each cell of a grid; with side 0, of equal rows."""
-    places = compiled.group_rows(rows.points, side, rows.weights > 0)[1] + 1
-    weights = np.bincount(places, rows.weights)[1:].astype(np.float64)
-    sums = [np.bincount(places, rows.weights * column)[1:] for column in rows.points.T]
-    return Weighted(np.column_stack(sums) / weights[:, None], weights)

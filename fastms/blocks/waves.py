@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from fastms import _progress
 from fastms._types import Floats, Indices
-from fastms.blocks.rows import BlockRows, Weighted
+from fastms.blocks.outline import Weighted
+from fastms.blocks.rows import BlockRows
 from fastms.blocks.source import joined
 from fastms.core import compiled
 from fastms.densities.rows import Rows

@@ -8,7 +8,8 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.blocks.dataset import Dataset
-from fastms.blocks.rows import BlockRows, Standardiser, Weighted
+from fastms.blocks.outline import Weighted
+from fastms.blocks.rows import BlockRows, Standardiser
 from fastms.blocks.source import Block, concatenated, joined
 from fastms.core import compiled
 from fastms.densities.frame import Frame

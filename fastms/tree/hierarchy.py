@@ -16,7 +16,7 @@ from fastms.densities.frame import Frame
 from fastms.densities.protocol import Density
 from fastms.tree.cuts import Cut, apply_table, check_cut, cluster_table, without_small_clusters
 from fastms.tree.merges import Merges, linkage, merge_by_height
-from fastms.tree.passes import detail, highest_passes
+from fastms.tree.passes import Passes, detail, highest_passes
 from fastms.tree.significance import significances
 from fastms.tree.witnesses import Witnesses, choose_witnesses
 
@@ -60,9 +60,7 @@ class ClusterTree(Stored):
         self._frame, self._field, self._standard_modes = frame, field, standard_modes
         m = len(standard_modes)
         log_heights = field.evaluate(standard_modes, 0).log_density if m else np.empty(0)
-        self._merges = merge_by_height(
-            highest_passes(field, standard_modes, witnesses), log_heights
-        )
+        self._merges = merge_by_height(self._passes(witnesses), log_heights)
         self.modes = frame.points(standard_modes)
         self.saddles = frame.points(self._merges.saddles)
         self.log_heights = log_heights - frame.log_volume
@@ -176,6 +174,9 @@ class ClusterTree(Stored):
                 rows, np.argsort(-self.log_heights - drops, kind="stable")[: int(cut.value)]
             )
         return rows >= 0
+
+    def _passes(self, witnesses: Witnesses) -> Passes:
+        return highest_passes(self._field, self._standard_modes, witnesses)
 
     def _labels(self, table: Indices) -> Indices:
         return apply_table(table, self.basins)

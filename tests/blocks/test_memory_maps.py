@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastms import KernelDensity, MeanShift, ModalClustering
-from fastms.blocks import rows, source
+from fastms.blocks import outline, source
 from tests import reference
 from tests.blocks.examples import assert_same_clusters, blobs
 
@@ -65,7 +65,7 @@ def test_weights_count_as_in_memory(mapped, name):
 def test_rows_too_scattered_for_the_lattice_get_the_same_labels(mapped):
     data = blobs(6000, 3)
     model = ModalClustering(0.01).fit(mapped(data))
-    assert not model.density_.standardised()[1].rows.on_lattice
+    assert not model.density_.standardised()[1].rows.lattice
     assert_same_clusters(model, ModalClustering(0.01).fit(data))
 
 
@@ -104,7 +104,7 @@ def test_cuts_and_level_sets_are_those_of_the_array(mapped):
 
 
 def test_saddles_in_empty_gaps_keep_their_heights(mapped, monkeypatch):
-    monkeypatch.setattr(rows, "OUTLINE_ROWS", 2**12)
+    monkeypatch.setattr(outline, "OUTLINE_ROWS", 2**12)
     data = np.random.default_rng(0).random((20_000, 2))
     data[10_000:, 0] += 7
     tree, expected = (ModalClustering(0.5).fit(each).tree_ for each in (mapped(data), data))
@@ -112,17 +112,23 @@ def test_saddles_in_empty_gaps_keep_their_heights(mapped, monkeypatch):
 
 
 def test_pickle_is_small_and_needs_no_file(mapped, monkeypatch):
-    monkeypatch.setattr(rows, "OUTLINE_ROWS", 2**12)
+    monkeypatch.setattr(outline, "OUTLINE_ROWS", 2**12)
     model = ModalClustering(0.7, n_clusters=3).fit(mapped(X))
     assert len(pickle.dumps(model.density_)) < X.nbytes / 2
     loaded = pickle.loads(pickle.dumps(model))
     queries = np.vstack([1.5 * X, FAR])
     assert (loaded.predict(queries) == model.predict(queries)).mean() >= 0.999
-    assert_allclose(loaded.density_.score_samples(X), model.density_.score_samples(X), atol=1e-9)
     assert_array_equal(loaded.tree_.cut(n_clusters=2), model.tree_.cut(n_clusters=2))
     assert_array_equal(pickle.loads(pickle.dumps(model.tree_)).cut(), model.basins_)
     with pytest.raises(ValueError, match="stored without"):
         loaded.tree_.level_set(0.01)
+
+
+def test_a_loaded_density_keeps_the_tails_of_its_sparse_fringe(mapped):
+    kde = KernelDensity(0.1).fit(mapped(blobs(400_000)))
+    queries = np.random.default_rng(0).uniform(-20, 30, (300, 2))
+    loaded = pickle.loads(pickle.dumps(kde))
+    assert_allclose(loaded.score_samples(queries), kde.score_samples(queries), rtol=0, atol=1e-4)
 
 
 def test_a_writable_map_is_copied(tmp_path):

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from fastms import KernelDensity, MeanShift, ModalClustering
-from fastms.blocks import rows
+from fastms.blocks import outline, rows
 from tests.blocks.examples import assert_same_clusters, blobs
 
 X = blobs(20_000)
@@ -68,7 +68,7 @@ def test_nan_in_one_chunk_gets_the_usual_error(client):
 
 
 def test_a_pickle_predicts_in_a_process_without_dask(client, run_python, tmp_path, monkeypatch):
-    monkeypatch.setattr(rows, "OUTLINE_ROWS", 2**13)
+    monkeypatch.setattr(outline, "OUTLINE_ROWS", 2**13)
     model, queries = ModalClustering(0.7).fit(held(client, X)), 3 * X[::10]
     (tmp_path / "model").write_bytes(pickle.dumps((model, queries, model.predict(queries))))
     code = f"""
