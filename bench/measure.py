@@ -22,7 +22,7 @@ class Run(NamedTuple):
     peak_bytes: int | None  # of resident memory, above what the process held before
 
 
-def _peak_resident_bytes() -> int:
+def peak_resident_bytes() -> int:
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
@@ -31,11 +31,11 @@ def first_run(call: Callable[[], Any]) -> Run:
     if MEASURES_MEMORY:
         ctypes.CDLL(None).malloc_trim(0)  # or the call reuses freed memory unseen
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-        before = _peak_resident_bytes()
+        before = peak_resident_bytes()
     start = perf_counter()
     result = call()
     seconds = perf_counter() - start
-    return Run(result, seconds, _peak_resident_bytes() - before if MEASURES_MEMORY else None)
+    return Run(result, seconds, peak_resident_bytes() - before if MEASURES_MEMORY else None)
 
 
 def rounds_after(first: Run) -> int:

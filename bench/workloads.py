@@ -28,18 +28,21 @@ def load(name: str, seed: int = 0, photo: str = "astronaut") -> Workload:
     return {"colours": colours, "pixels": pixels}[name](photo)
 
 
+def blob_centres(d: int, seed: int = 0) -> np.ndarray:
+    gap, rng = BLOB_SCALES[d][0], np.random.default_rng(seed)
+    if d != 2:
+        return np.linalg.qr(rng.normal(size=(d, N_BLOBS)))[0].T * gap / np.sqrt(2)
+    centres = np.empty((0, 2))
+    while len(centres) < N_BLOBS:
+        centre = rng.uniform(0, 16, 2)
+        if (np.linalg.norm(centres - centre, axis=1) >= gap).all():
+            centres = np.vstack([centres, centre])
+    return centres
+
+
 def blobs(n: int, d: int, seed: int = 0) -> Workload:
     """Eight unit Gaussians that touch but can be told apart."""
-    gap, radius, sigma = BLOB_SCALES[d]
-    rng = np.random.default_rng(seed)
-    if d == 2:
-        centres = np.empty((0, 2))
-        while len(centres) < N_BLOBS:
-            centre = rng.uniform(0, 16, 2)
-            if (np.linalg.norm(centres - centre, axis=1) >= gap).all():
-                centres = np.vstack([centres, centre])
-    else:
-        centres = np.linalg.qr(rng.normal(size=(d, N_BLOBS)))[0].T * gap / np.sqrt(2)
+    centres, (_, radius, sigma) = blob_centres(d, seed), BLOB_SCALES[d]
     rng = np.random.default_rng(seed + 1)
     return Workload(centres[rng.integers(0, N_BLOBS, n)] + rng.normal(size=(n, d)), radius, sigma)
 
