@@ -9,12 +9,13 @@ from scipy.spatial import KDTree
 
 from fastms._types import Floats, Indices
 from fastms.core import compiled
-from fastms.tree.graphs import best_of_each, components, pair_keys
+from fastms.tree.graphs import best_of_each, components, highest_forests, pair_keys
 from fastms.tree.witnesses import Witnesses, cells_of
 
 NEIGHBOURS = 10
 FEW_GROUPS = 64
 SEGMENTS_A_PAIR = 4
+MANY_MODES = 1000
 
 
 def nearest_pairs(points: Floats, queries: Indices, count: int = NEIGHBOURS) -> Indices:
@@ -34,7 +35,11 @@ def candidate_pairs(nodes: Witnesses, n_modes: int, log_density: Floats, unit: f
     apart = best_of_each(cells_of(points[pairs].mean(axis=1), borders, 2 * unit)[1], score)
     best = apart[best_of_each(borders[apart], score[apart], SEGMENTS_A_PAIR)]
     of_modes = nearest_pairs(points[:n_modes], np.arange(n_modes))
-    return _across(np.vstack([pairs[best], of_modes]), basins)
+    pairs = _across(np.vstack([pairs[best], of_modes]), basins)
+    if n_modes <= MANY_MODES:
+        return pairs
+    # Where modes abound they lie close, so the guess is good enough to drop most segments unseen.
+    return pairs[highest_forests(basins[pairs], _guess(points, pairs, log_density, unit), 3)]
 
 
 def crossings(
@@ -42,8 +47,12 @@ def crossings(
 ) -> tuple[Indices, Floats]:
     """Short pairs of nodes that connect all the basins, and a guess at the log height of each."""
     pairs = _across(np.vstack([near, *_bridges(nodes, near)]), nodes.basins)
-    sag = squared_lengths(nodes.points, pairs) / (8 * unit**2)
-    return pairs, log_density[pairs].min(axis=1) - sag
+    return pairs, _guess(nodes.points, pairs, log_density, unit)
+
+
+def _guess(points: Floats, pairs: Indices, log_density: Floats, unit: float) -> Floats:
+    """The lower end, less the sag between two lone kernels."""
+    return log_density[pairs].min(axis=1) - squared_lengths(points, pairs) / (8 * unit**2)
 
 
 def _across(pairs: Indices, groups: Indices) -> Indices:

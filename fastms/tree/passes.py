@@ -10,13 +10,13 @@ missed, often a mode that no point climbs to; the next round looks there more cl
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from fastms._types import Floats, Indices
 from fastms.core import compiled
 from fastms.densities.field import KernelField
 from fastms.densities.protocol import Density
 from fastms.modes import find_basins
+from fastms.modes.summits import SAME_MODE
 from fastms.tree.candidates import candidate_pairs, nearest_pairs
 from fastms.tree.graphs import best_of_each, highest_forest, highest_forests
 from fastms.tree.kinks import kink_saddles
@@ -96,7 +96,7 @@ class _Search:
         rows = rows[saddles.log_heights[rows] > -np.inf]
         if len(rows):
             points = saddles.points[rows]
-            reach = np.minimum(KDTree(self.modes).query(points)[0] / 3, self.unit / 4)
+            reach = np.minimum(self._nearest_modes(points)[1] / 3, self.unit / 4)
             offsets = (1e-6 if self.kinked else reach[:, None]) * saddles.directions[rows]
             ends = self._climb(np.vstack([points - offsets, points + offsets])).reshape(2, -1).T
             heights = np.where(ends.min(axis=1) >= 0, saddles.log_heights[rows], -np.inf)
@@ -143,7 +143,7 @@ class _Search:
     def _valleys(self, segments: Indices, tolerance: float) -> Valleys:
         starts, ends = self.points[segments.T]
         parts = [
-            lowest_points(self.field, starts[rows], ends[rows], self.unit / 2, tolerance)
+            lowest_points(self.field, starts[rows], ends[rows], self.unit, tolerance)
             for rows in self._batches(len(segments))
             if len(rows)
         ]
@@ -163,17 +163,28 @@ class _Search:
 
     def _climb(self, starts: Floats) -> Indices:
         """The mode of each start, recording new ones."""
-        m = len(self.modes)
-        # The known modes climb along, so that one rule decides which modes are the same.
-        found = find_basins(self.field, np.vstack([self.modes, starts]))
+        found = find_basins(self.field, starts)
+        numbers, gaps = self._nearest_modes(found.modes)
+        strange = np.flatnonzero(gaps > SAME_MODE)
+        if len(strange):
+            numbers[strange] = self._identify(found.modes[strange], np.unique(numbers[strange]))
+        return np.append(numbers, -1)[found.labels]
+
+    def _identify(self, summits: Floats, nearby: Indices) -> Indices:
+        # The known modes nearby climb along, so that one rule decides which modes are the same.
+        found = find_basins(self.field, np.vstack([self.modes[nearby], summits]))
+        known, unknown = np.split(found.labels, [len(nearby)])
         numbers = np.full(len(found.modes) + 1, -1)
-        labels, firsts = np.unique(found.labels[:m], return_index=True)
-        numbers[labels[labels >= 0]] = firsts[labels >= 0]
+        numbers[known[known >= 0]] = nearby[known >= 0]
         new = np.flatnonzero(numbers[:-1] < 0)
-        numbers[new] = m + np.arange(len(new))
+        numbers[new] = len(self.modes) + np.arange(len(new))
         self.modes = np.vstack([self.modes, found.modes[new]])
         self._add_points(found.modes[new], numbers[new])
-        return numbers[found.labels[m:]]
+        return numbers[unknown]
+
+    def _nearest_modes(self, points: Floats) -> tuple[Indices, Floats]:
+        numbers, squared = compiled.nearest(compiled.Tree(self.modes), points)
+        return numbers, np.sqrt(squared)
 
     def _add_points(self, points: Floats, basins: Indices) -> Indices:
         self.points, self.basins = np.vstack([self.points, points]), np.append(self.basins, basins)

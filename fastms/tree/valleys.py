@@ -11,7 +11,7 @@ import numpy as np
 from fastms._types import Floats
 from fastms.densities.protocol import Density
 
-MOST_SAMPLES = 48
+MOST_SAMPLES = 24
 MOST_STEPS = 30
 
 
