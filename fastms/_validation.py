@@ -34,7 +34,7 @@ def refuse_other_shapes(X: Any) -> None:
         raise TypeError("Sparse input is not supported; pass X.toarray().")
     if np.ma.is_masked(X):
         raise ValueError("X has masked values; drop those rows or fill them.")
-    shape = getattr(X, "shape", ())
+    shape: tuple[int, ...] = getattr(X, "shape", ())
     if len(shape) > 2:
         raise ValueError(
             f"X must be (n_samples, n_features), but has shape {shape}. For the pixels of an "

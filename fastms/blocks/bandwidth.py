@@ -99,4 +99,4 @@ def _collect(
 
 def _pieces(block: Block) -> Iterator[Block]:
     """Small enough for the cache."""
-    return MappedSource(block.X, block.weights).blocks(summary.BLOCK_VALUES // block.X.shape[1] + 1)
+    return MappedSource(block.X, block.weights, block_values=summary.BLOCK_VALUES).batches()

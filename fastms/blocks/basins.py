@@ -29,14 +29,14 @@ def chart(field: BlockField, max_iter: int) -> tuple[Basins, Atlas, Members]:
     else:
         # These labels cost too much to work out twice, and take a byte or two a row.
         assert isinstance(terrain, TreeTerrain)
-        sizes, found = settle_rows(rows, terrain, summits)
+        sizes, reached = settle_rows(rows, terrain, summits)
         atlas, kept, table = _rank(field, summits, sizes)
-        labels = table.astype(np.min_scalar_type(-len(table)))[found]
+        labels = table.astype(np.min_scalar_type(-len(table)))[reached]
         labeller, lazy = partial(_looked_up, labels), rows.dataset.source.as_labels(labels)
     if rows.dataset.tally.n_positive < rows.n:
         labeller, lazy = partial(_with_weightless, labeller, atlas), None
-    sizes = np.bincount(table[: len(sizes)] + 1, sizes, len(kept) + 1)[1:] * rows.standardise.unit
-    members = Members(field, labeller, sizes, lazy)
+    weights = np.bincount(table[: len(sizes)] + 1, sizes * rows.standardise.unit, len(kept) + 1)
+    members = Members(field, labeller, weights[1:].astype(np.float64), lazy)
     return basins_of(summits, kept, members.basins), atlas, members
 
 

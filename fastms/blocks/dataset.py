@@ -154,5 +154,5 @@ def _add_notes(parts: list[_Notes]) -> _Notes:
     n_positive, lightest, heaviest, sums, whole = map(np.array, zip(*tallies, strict=True))
     top = heaviest.argmax()
     relative_sum = (sums * (heaviest / (heaviest[top] or 1))).sum()
-    tally = Tally(int(n_positive.sum()), lightest.min(), heaviest[top], relative_sum, whole.all())
+    tally = Tally(int(n_positive.sum()), lightest.min(), heaviest[top], relative_sum, all(whole))
     return _Notes(np.concatenate(probes), np.concatenate(probe_weights), pivots[top], tally)

@@ -96,8 +96,9 @@ class BlockTree(ClusterTree):
             field.evaluate(passes.points, 0).log_density
             for field in (self._full_field, self._field)
         )
-        passes = passes._replace(log_heights=passes.log_heights + (right - rough))
-        return Passes(*(part[np.argsort(-passes.log_heights, kind="stable")] for part in passes))
+        log_heights = passes.log_heights + (right - rough)
+        order = np.argsort(-log_heights, kind="stable")
+        return Passes(passes.modes[order], passes.points[order], log_heights[order])
 
     def _labels(self, table: Indices) -> Any:
         return self._members.labels(table)

@@ -197,7 +197,7 @@ def _in_passing(answer: Callable[[Sample | None], T], m: int, rows: Rows) -> T:
 
 
 def _if_any(function: Callable[[Sample], T], sample: Sample | None) -> T | None:
-    return sample and function(sample)
+    return None if sample is None else function(sample)
 
 
 def _of_some(combine: Callable[[list[T]], T], parts: list[T | None]) -> T | None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.core import compiled
+from fastms.densities.sample import as_rows
 
 BLOCK_VALUES = 2**20
 
@@ -59,10 +60,18 @@ class Source(ABC):
 
 
 class MappedSource(Source):
-    def __init__(self, X: np.ndarray, weights: np.ndarray | None = None) -> None:
-        self.X, self.weights = np.asarray(X), weights
+    """A memory map, or one chunk of a larger source, whose first row is number `first` there."""
+
+    def __init__(
+        self,
+        X: np.ndarray,
+        weights: np.ndarray | None = None,
+        first: int = 0,
+        block_values: int = 0,
+    ) -> None:
+        self.X, self.weights, self.first = np.asarray(X), weights, first
         self.shape, self.dtype = X.shape, X.dtype
-        self.block_rows = max(BLOCK_VALUES // X.shape[1], 1)
+        self.block_rows = max((block_values or BLOCK_VALUES) // X.shape[1], 1)
 
     def reduce(
         self, function: Callable[[Block], T], combine: Callable[[list[T]], T], least_rows: int = 0
@@ -74,38 +83,36 @@ class MappedSource(Source):
         return so_far
 
     def prepared(self, prepare: Callable[[Block], Any], size: int) -> Reduce:
-        whole = prepare(next(self.blocks(len(self.X))))
+        whole = prepare(self.whole())
         return lambda function, combine: combine([function(whole)])
 
     def per_row(
         self, function: Callable[[Block], np.ndarray], dtype: type, tail: tuple[int, ...] = ()
     ) -> np.ndarray:
-        out = np.empty((len(self.X), *tail), dtype)
+        if len(self.X) <= self.block_rows:
+            return function(self.whole())
+        out: np.ndarray = np.empty((len(self.X), *tail), dtype)
         for block in self.batches():
-            out[block.start : block.start + len(block.X)] = function(block)
+            out[block.start - self.first :][: len(block.X)] = function(block)
         return out
 
     def batches(self) -> Iterator[Block]:
         return self.blocks(self.block_rows)
 
+    def whole(self) -> Block:
+        return next(self.blocks(len(self.X)))
+
     def blocks(self, size: int) -> Iterator[Block]:
         for start in range(0, len(self.X), size):
             rows = slice(start, start + size)
-            yield block_of(
-                start, self.X[rows], None if self.weights is None else self.weights[rows]
-            )
+            weights = None if self.weights is None else as_rows(self.weights[rows])
+            yield Block(self.first + start, self.X[rows], weights)
 
     def as_labels(self, labels: np.ndarray) -> Indices:
         return labels.astype(np.int64)
 
     def relabel(self, table: Indices, labels: Indices) -> Indices:
         return compiled.relabel(table, labels)
-
-
-def block_of(start: int, X: np.ndarray, weights: np.ndarray | None) -> Block:
-    if weights is not None:
-        weights = np.require(weights, np.float64, ["C", "A", "E"])
-    return Block(start, X, weights)
 
 
 def total(parts: list[Floats]) -> Floats:

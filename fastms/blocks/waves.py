@@ -43,7 +43,7 @@ def settle_rows(
     labels, sizes = np.full(rows.n, -1, np.int32), np.zeros(0)
     if waves.lookaheads:
         labels, sizes = rows.reduce(partial(_look_ahead, waves.lookaheads), _add_guesses)
-        _progress.expect(n_sure := np.count_nonzero(labels >= 0))
+        _progress.expect(n_sure := int(np.count_nonzero(labels >= 0)))
         _progress.finish(n_sure)
         waves.lookaheads = []
     for batch in _in_doubt(rows, labels):
@@ -69,7 +69,7 @@ def _add_first(size: int, parts: list[Weighted]) -> Weighted:
     return Weighted(sample.points[first], weights[first])
 
 
-def _look_ahead(lookaheads: list[Lookahead], rows: Rows) -> tuple[NDArray[np.int32], Floats]:
+def _look_ahead(lookaheads: list[Lookahead], rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     sample, places = fold(rows.points, rows.weights)
     weights, labels = sample.all_weights(), np.full(len(sample.points) + 1, -1, np.int32)
     for lookahead in lookaheads:
@@ -78,12 +78,12 @@ def _look_ahead(lookaheads: list[Lookahead], rows: Rows) -> tuple[NDArray[np.int
     return labels[places], np.bincount(labels[:-1] + 1, weights)[1:]
 
 
-def _add_guesses(parts: list[tuple[np.ndarray, Floats]]) -> tuple[np.ndarray, Floats]:
+def _add_guesses(parts: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, Floats]:
     labels, sizes = zip(*parts, strict=True)
     return np.concatenate(labels), _add_sizes(list(sizes))
 
 
-def _add_sizes(parts: list[Floats]) -> Floats:
+def _add_sizes(parts: list[np.ndarray]) -> Floats:
     sizes = np.zeros(max(map(len, parts)))
     for part in parts:
         sizes[: len(part)] += part

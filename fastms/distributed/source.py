@@ -1,8 +1,9 @@
-"""Each row chunk is a block: one task reads it and works on it, and results add in a tree."""
+"""One task reads each row chunk and works through its blocks. The results add in a tree."""
 
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import dask
@@ -11,15 +12,17 @@ import numpy as np
 
 from fastms._types import Indices
 from fastms._validation import refuse_other_shapes
-from fastms.blocks.source import Block, Reduce, Source, T, block_of
+from fastms.blocks.source import Block, MappedSource, Reduce, Source, T
 from fastms.core import compiled
 from fastms.distributed import tasks
 from fastms.distributed.tasks import Job, unique_name
 
 FAN_IN = 4
+# Workers give freed memory back at once, so small blocks would spend their time on page faults.
+BLOCK_VALUES = 2**23
 # A batch is as long as the longest chunk, within these bounds: each costs many rounds.
 LEAST_BATCH_ROWS = 2**14
-MOST_BATCH_VALUES = 2**21
+MOST_BATCH_VALUES = 2**19
 
 
 def with_known_chunks(X: Any, name: str, *, rows_too: bool) -> da.Array:
@@ -48,7 +51,8 @@ class DaskSource(Source):
     def reduce(
         self, function: Callable[[Block], T], combine: Callable[[list[T]], T], least_rows: int = 0
     ) -> T:
-        return self._combine(self._parts(function), combine)
+        of_chunk = methodcaller("reduce", function, combine, least_rows)
+        return self._combine(self._blockwise(of_chunk), combine)
 
     def prepared(self, prepare: Callable[[Block], Any], size: int) -> Reduce | None:
         return _Kept(self, prepare).reduce if size <= tasks.room() else None
@@ -56,7 +60,9 @@ class DaskSource(Source):
     def per_row(
         self, function: Callable[[Block], np.ndarray], dtype: type, tail: tuple[int, ...] = ()
     ) -> da.Array:
-        return self._blockwise(function, np.empty((0, *tail), dtype))
+        return self._blockwise(
+            methodcaller("per_row", function, dtype, tail), np.empty((0, *tail), dtype)
+        )
 
     def batches(self) -> Iterator[Block]:
         n, d = self.shape
@@ -64,20 +70,21 @@ class DaskSource(Source):
         for start in range(0, n, size):
             rows = slice(start, start + size)
             weights = None if self.weights is None else self.weights[rows]
-            yield block_of(start, *dask.compute(self.X[rows], weights))
+            X, weights = dask.compute(self.X[rows], weights)
+            yield MappedSource(X, weights, start).whole()
 
     def as_labels(self, labels: np.ndarray) -> da.Array:
         return da.from_array(labels, self.X.chunks[:1], name=unique_name("labels")).astype(np.int64)
 
     def relabel(self, table: Indices, labels: da.Array) -> da.Array:
+        if np.array_equal(table, np.arange(len(table))):
+            return labels
         return _each(partial(_relabel, table), labels)
 
-    def _parts(self, function: Callable[[Block], Any]) -> da.Array:
-        """An array only in name: each chunk is any object."""
-        return self._blockwise(function, None)
-
-    def _blockwise(self, function: Callable[[Block], Any], empty: np.ndarray | None) -> da.Array:
-        """`empty` is the result of an empty chunk."""
+    def _blockwise(
+        self, function: Callable[[MappedSource], Any], empty: np.ndarray | None = None
+    ) -> da.Array:
+        """`empty` is an empty chunk's result. Without it, results are any objects, not arrays."""
         lengths = self.X.chunks[0]
         starts = np.cumsum(np.nan_to_num([0, *lengths[:-1]])).astype(np.int64)
         job = Job(partial(_on_chunk, function, starts, empty))
@@ -114,7 +121,7 @@ class _Kept:
         with tasks.scheduler_for(self.source.is_on_cluster) as scheduler:
             client, held = tasks.client_of(scheduler), self.held
             if held is None or held[0] is not client:
-                parts = self.source._parts(self.prepare)
+                parts = self.source._blockwise(partial(_on_whole, self.prepare))
                 parts = client.persist(parts) if client else parts.persist(scheduler=scheduler)
                 self.held = held = client, parts
         return self.source._combine(_each(function, held[1]), combine)
@@ -128,7 +135,7 @@ def _each(function: Callable[[Any], Any], array: da.Array) -> da.Array:
 
 
 def _on_chunk(
-    function: Callable[[Block], Any],
+    function: Callable[[MappedSource], Any],
     starts: Indices,
     empty: np.ndarray | None,
     number: Indices,
@@ -138,7 +145,15 @@ def _on_chunk(
     for piece in columns:
         refuse_other_shapes(piece)
     X = np.asarray(columns[0] if len(columns) == 1 else np.hstack(columns))
-    return function(block_of(int(starts[number[0]]), X, weights)) if len(X) else empty
+    return (
+        function(MappedSource(X, weights, int(starts[number[0]]), BLOCK_VALUES))
+        if len(X)
+        else empty
+    )
+
+
+def _on_whole(function: Callable[[Block], T], chunk: MappedSource) -> T:
+    return function(chunk.whole())
 
 
 def _on_list(combine: Callable[[list[T]], T], *parts: T) -> T:

@@ -25,7 +25,8 @@ class Windows:
         """The distinct rows, with their weights as counts."""
         if self.weights is None:
             return self.sample
-        return Sample(self.sample.points, np.bincount(self.places + 1, as_counts(self.weights))[1:])
+        counts = np.bincount(self.places + 1, as_counts(self.weights))[1:]
+        return Sample(self.sample.points, as_rows(counts))
 
     def set_bandwidth(self, bandwidth: float) -> None:
         self.bandwidth = self.radius = bandwidth

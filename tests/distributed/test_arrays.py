@@ -69,6 +69,7 @@ class Reads:
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr(source, "LEAST_BATCH_ROWS", 3000)
+    monkeypatch.setattr(source, "BLOCK_VALUES", 10_000)
 
 
 @pytest.mark.parametrize("chunking", CHUNKINGS)
