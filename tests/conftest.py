@@ -5,6 +5,9 @@ import textwrap
 
 import pytest
 
+# As it was at the start: a Dask cluster leaves OMP_NUM_THREADS=1 in the process that starts it.
+ENVIRONMENT = dict(os.environ)
+
 
 @pytest.fixture(scope="session")
 def run_python(pytestconfig):
@@ -14,7 +17,7 @@ def run_python(pytestconfig):
         done = subprocess.run(
             [sys.executable, "-c", textwrap.dedent(code)],
             cwd=cwd,
-            env=os.environ | variables,
+            env=ENVIRONMENT | variables,
             timeout=timeout,
             capture_output=True,
             text=True,
