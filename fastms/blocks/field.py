@@ -22,6 +22,16 @@ class BlockField(KernelField):
     def __reduce__(self) -> tuple[Any, ...]:
         return _revived, (vars(self),)
 
+    @property
+    def points(self) -> Floats:
+        """Enough of the rows to find every mode from."""
+        if not self.rows.lattice:
+            raise TypeError(
+                "This needs the rows of the density in memory, but it was fitted on a Dask array "
+                "or a memory map. Fit it on np.array(X) if that fits."
+            )
+        return self.rows.outline.points
+
     def outlined(self) -> KernelField:
         """The same lattice, for searches that leave it too often to read every block each time."""
         rows = self.rows
@@ -47,5 +57,5 @@ def fit_field(
     unit = max(dataset.tally.lightest, 1e-100 * dataset.tally.heaviest)
     rows = BlockRows(dataset, Standardiser(frame, unit))
     field = BlockField(rows, unit / dataset.count_weight, kernel_named(kernel_name), bool(exact))
-    rows.fix_engine(field.lattice_for(costs.SWEEPS_A_CLIMB * rows.n))
+    rows.lattice = field.lattice_for(costs.SWEEPS_A_CLIMB * rows.n)
     return frame, field

@@ -42,27 +42,23 @@ class Standardiser(NamedTuple):
 class BlockRows(Uncached, Rows):
     """Rows that are never in one place, so they have no `points`."""
 
+    in_memory = False
+
     def __init__(self, dataset: Dataset, standardise: Standardiser) -> None:
         self.dataset, self.standardise = dataset, standardise
         self.n, self.d = dataset.shape
         self.lattice: Lattice | None = None
-        self._survey: costs.Survey | None = None
 
     @property
     def total_weight(self) -> float:  # type: ignore[override]
         tally = self.dataset.tally
         return float(tally.relative_sum * (tally.heaviest / self.standardise.unit))
 
-    @property
-    def survey(self) -> costs.Survey:  # type: ignore[override]
-        return self._survey or costs.survey(self._probe.points, self.n)
-
-    def fix_engine(self, lattice: Lattice | None) -> None:
-        """A pass costs too much to choose the engine again for each batch of queries."""
-        self.lattice = lattice
-        if self.d <= 3:
-            survey = self.survey._replace(neighbours=math.inf)
-            self._survey = survey if lattice else survey._replace(bricks=math.inf)
+    @cached_property
+    def survey(self) -> costs.Survey:
+        """Rounds cost so much more than sums in memory that any lattice that fits is cheaper."""
+        survey = costs.survey(self._probe.points, self.n)
+        return survey if self.n <= costs.PROBE_ROWS else survey._replace(neighbours=math.inf)
 
     def reduce(
         self, function: Callable[[Rows], T], combine: Callable[[list[T]], T], least_rows: int = 0
@@ -156,6 +152,8 @@ class BlockRows(Uncached, Rows):
 
 class OutlinedRows(Rows):
     """The same rows, summed through their outline: one pass at most, however often it is asked."""
+
+    in_memory = False
 
     def __init__(self, rows: BlockRows) -> None:
         self.rows, self.n, self.d = rows, rows.n, rows.d

@@ -59,6 +59,8 @@ def add_sums(parts: Sequence[Sums]) -> Sums:
 class Rows:
     """Standard rows in memory. The lightest positive weight is 1."""
 
+    in_memory = True  # `points` holds all n rows
+
     def __init__(self, points: Floats, weights: Floats | None) -> None:
         self.points = points
         self.weights = weights
@@ -115,6 +117,8 @@ class Rows:
 
 class SpreadRows(Rows):
     """The masses of many rows, and a few weighted points that stand for them off the lattice."""
+
+    in_memory = False
 
     def __init__(self, points: Floats, weights: Floats, survey: tuple, masses: tuple) -> None:
         super().__init__(points, weights)

@@ -20,8 +20,8 @@ from fastms.distributed.tasks import Job, unique_name
 FAN_IN = 4
 # Workers give freed memory back at once, so small blocks would spend their time on page faults.
 BLOCK_VALUES = 2**23
-# A batch is as long as the longest chunk, within these bounds: each costs many rounds.
-LEAST_BATCH_ROWS = 2**14
+# A batch costs many rounds, so it is as long as a chunk or a share of the rows, up to a bound.
+BATCH_SHARE = 1 / 4
 MOST_BATCH_VALUES = 2**19
 
 
@@ -66,7 +66,7 @@ class DaskSource(Source):
 
     def batches(self) -> Iterator[Block]:
         n, d = self.shape
-        size = min(max(*self.X.chunks[0], LEAST_BATCH_ROWS), max(MOST_BATCH_VALUES // d, 1))
+        size = min(max(*self.X.chunks[0], math.ceil(BATCH_SHARE * n)), max(MOST_BATCH_VALUES // d, 1))
         for start in range(0, n, size):
             rows = slice(start, start + size)
             weights = None if self.weights is None else self.weights[rows]

@@ -90,7 +90,7 @@ class Summits:
 
     def _build(self, climbers: Floats) -> None:
         field, d = self.terrain.field, self.terrain.d
-        own_rows = isinstance(field, KernelField) and self._tree is None
+        own_rows = isinstance(field, KernelField) and field.rows.in_memory and self._tree is None
         found = find_basins(field, None if own_rows else climbers)
         self._climbers = climbers
         same = Frame(np.zeros(d), np.ones(d))

@@ -67,8 +67,7 @@ class Reads:
 
 
 @pytest.fixture(autouse=True)
-def small_batches(monkeypatch):
-    monkeypatch.setattr(source, "LEAST_BATCH_ROWS", 3000)
+def small_blocks(monkeypatch):
     monkeypatch.setattr(source, "BLOCK_VALUES", 10_000)
 
 
@@ -204,6 +203,14 @@ def test_the_tree_is_small_and_its_cuts_are_lazy():
     ]:
         assert labels(tree).chunks[0] == chunked(X).chunks[0]
         assert_array_equal(labels(tree), labels(expected))
+
+
+def test_flows_follow_a_density_that_was_fitted_on_a_dask_array():
+    kde, starts = KernelDensity(0.7).fit(chunked(X)), X[::1000]
+    expected = fastms.project_to_level(KernelDensity(0.7).fit(X), starts, 0.02)
+    assert_allclose(fastms.project_to_level(kde, starts, 0.02), expected, atol=1e-4)
+    with pytest.raises(TypeError, match="in memory"):
+        fastms.project_to_level(KernelDensity(1.0).fit(chunked(WIDE)), WIDE[:2], 1e-3)
 
 
 def test_min_cluster_size_needs_no_tree():
