@@ -47,7 +47,7 @@ def choose_from(summary: Summary, kernel: Kernel) -> tuple[float | Floats, float
     rungs, copies, growth = ladders(summary)
     surest = max(rungs, key=lambda rung: rung.sure_entropy)
     if surest.sure_entropy >= SIZEABLE_ENTROPY:
-        winner = elect(rungs, summary.shares)
+        winner = elect(rungs)
         rung, threshold = winner.rung, _threshold(winner, growth)
     else:
         rung, threshold = surest if surest.sure_entropy else _middling(rungs), BEYOND_CHANCE

@@ -7,7 +7,8 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import entr
 
-from fastms._types import Floats, Indices, Mask
+from fastms._types import Floats, Indices
+from fastms.bandwidth.agreement import compared_rows, rand_indices
 from fastms.bandwidth.ties import FEW_ROWS
 from fastms.bandwidth.views import View
 from fastms.core import compiled
@@ -15,11 +16,11 @@ from fastms.tree.cuts import cluster_table
 from fastms.tree.sketch import sketch
 
 MOST_RUNGS = 22
+WIDEST = 0.6  # of the typical radius that holds half of the rows
 LEAST_COUNT = 1.8  # of distinct rows under the kernel, at a typical row
 FINEST_ON_A_GRID = 0.6  # in steps; the grid then leaves a ripple of 0.2%
-# A large sample goes no finer once this many nodes are needed and so many rungs gave nothing new.
-MANY_NODES = 2000
-PATIENCE = 3
+MANY_NODES = 1500
+MOST_NODES = 4000
 
 
 class Rung:
@@ -30,8 +31,12 @@ class Rung:
         self.sketch = sketch(view.points / width, counts)
         self.n = counts.sum() / copies
         self.shares = np.bincount(self.sketch.basins, counts / counts.sum())
-        self.typical_count = np.exp(np.median(self.sketch.log_counts)) / copies
-        self.distinct_count = np.exp(np.median(self.sketch.log_counts - np.log(counts)))
+        rows = compared_rows(counts)
+        self.compared_basins = self.sketch.basins[rows]
+        # Of the observations, and of the distinct rows, under the kernel at a typical point.
+        self.typical_count = np.exp(np.median(self.sketch.log_counts[rows])) / copies
+        some = slice(None, None, 1 + len(counts) // 1000)
+        self.distinct_count = np.median(np.exp(self.sketch.log_counts[some]) / counts[some])
         # The highest mode is always kept. The others rank by significance, parents first.
         self.ranks = 1 + np.argsort(-self.sketch.significances[1:], kind="stable")
         self.significances = np.append(self.sketch.significances[self.ranks], 0) / copies**0.5
@@ -52,26 +57,26 @@ class Rung:
         return on_a_line * max(d**-0.5, 0.6) * math.sqrt(1 + self.typical_count / 1500)
 
     @cached_property
-    def sure_entropy(self) -> float:
-        """The entropy of the clusters that chance does not explain."""
+    def sure_table(self) -> Indices:
+        """Each mode's cluster, among those that chance does not explain."""
         splits = int((self.significances >= self.noise_ceiling).sum())
-        return self.entropy(self.tables([splits])[0]) if splits else 0.0
+        return self.tables([splits])[0] if splits else np.zeros(len(self.shares), np.int64)
+
+    @cached_property
+    def sure_entropy(self) -> float:
+        return self.entropy(self.sure_table) if self.sure_table.any() else 0.0
 
     def tables(self, splits: list[int]) -> Indices:
         """For each rising number of modes kept beside the highest, the cluster of each mode."""
-        table = cluster_table(self.sketch.sides, *self._kept(splits[-1]))
-        tables = [table]
+        merged = np.zeros(len(self.shares), bool)
+        merged[self.ranks[splits[-1] :]] = True
+        tables = [table := cluster_table(self.sketch.sides, ~merged, merged)]
         sides = self.sketch.sides[self.ranks]
         for fewer, more in reversed(list(pairwise(splits))):
             for a, b in sides[fewer:more].tolist():
                 table = np.where(table == table[a], table[b], table)
             tables.append(table)
         return np.array(tables[::-1])
-
-    def _kept(self, splits: int) -> tuple[Mask, Mask]:
-        merged = np.zeros(len(self.shares), bool)
-        merged[self.ranks[splits:]] = True
-        return ~merged, merged
 
     def entropy(self, table: Indices) -> float:
         return float(entr(np.bincount(table, self.shares)).sum())
@@ -83,18 +88,27 @@ def descend(view: View, counts: Floats, copies: float, steps: Floats) -> list[Ru
     probes, spread = (view.points[:: 1 + n // most].copy() for most in (200, 2000))
     radii = compiled.enclosing_radii(compiled.Tree(spread), probes, len(spread) // 2 + 1)
     finest = FINEST_ON_A_GRID * (steps / view.units).max()
-    width = max(0.6 * np.median(radii), finest)
+    width = max(WIDEST * np.median(radii), finest)
     rungs: list[Rung] = []
     while len(rungs) < MOST_RUNGS and width >= finest:
         rungs.append(rung := Rung(view, width, counts, copies))
         if len(rung.shares) == n or (n > FEW_ROWS and rung.distinct_count < LEAST_COUNT):
             break
-        if rung.sketch.n_nodes > MANY_NODES and _exhausted(rungs):
+        if _exhausted(rungs):
             break
         width /= 2 ** (1 / 3 if d <= 3 else 1 / 4)
     return rungs
 
 
 def _exhausted(rungs: list[Rung]) -> bool:
-    entropies = [rung.sure_entropy for rung in rungs]
-    return 0 < 1.05 * max(entropies[:-PATIENCE], default=0) > max(entropies[-PATIENCE:])
+    """Whether finer rungs would be dear, and the last ones have shown nothing new."""
+    last = rungs[-1]
+    if last.sketch.n_nodes > MOST_NODES:
+        patience = 1
+    elif last.sketch.n_nodes > MANY_NODES and max(rung.sure_entropy for rung in rungs):
+        patience = 3
+    else:
+        return False
+    earlier = rungs[max(len(rungs) - 1 - patience, 0)]
+    labels = np.array([rung.sure_table[rung.compared_basins] for rung in (earlier, last)])
+    return last.sure_entropy <= 0.9 * earlier.sure_entropy or rand_indices(labels)[0, 1] > 0.9

@@ -13,7 +13,8 @@ import numpy as np
 from fastms._types import Floats
 from fastms.bandwidth.moments import fill_constant
 
-UNEQUAL_SPREADS = 1.5
+UNEQUAL_SPREADS = 2
+UNRELATED_SPREADS = 15
 MOST_AXES = 10
 MOST_DIMENSIONS = 20  # beyond which only the principal axes are tried
 WIDE = 10  # the bandwidth along the other axes, in their joint standard deviations
@@ -27,13 +28,15 @@ class View(NamedTuple):
     rest: float = 0.0  # the variance along the other axes
 
     @property
-    def is_rescaled(self) -> bool:
-        return bool(np.ptp(self.units))
+    def plausibility(self) -> float:
+        """Features of similar spread probably share a unit, and are better left as they are."""
+        ratio = self.units.max() / self.units.min()
+        return 1.0 if ratio == 1 else min(ratio / UNRELATED_SPREADS, 1.0)
 
     def bandwidth(self, width: float) -> float | Floats:
         """A Gaussian's scale on the features, for the scale `width` in this view."""
         if self.axes is None:
-            return width * self.units if self.is_rescaled else float(width * self.units[0])
+            return width * self.units if np.ptp(self.units) else float(width * self.units[0])
         wide = max(WIDE**2 * self.rest, width**2)
         inside = np.einsum("iq,jq->ij", self.axes, self.axes)
         matrix = width**2 * inside + wide * (np.eye(len(inside)) - inside)

@@ -10,18 +10,18 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_matrix
 
-from fastms._types import Floats, Indices
+from fastms._types import Indices
+from fastms.bandwidth.agreement import rand_indices
 from fastms.bandwidth.ladder import Rung
 
 LEAST_SIGNIFICANCE = 1.1  # a lone point has 1
 # Cuts whose thresholds differ by less than this factor vote as one.
 SAME_THRESHOLD = 1.06
-RESCALED_VOTE = 0.6
 MOST_VOTERS = 40
-COMPARED_POINTS = 700
 AGREEMENT_POWER = 4
+SAME_PARTITION = 0.98
+CLEAR_VOTE = 0.3
 
 
 class Ballot(NamedTuple):
@@ -36,16 +36,18 @@ def typical_threshold(rung: Rung) -> float:
     return 1.8 * rung.n_modes**0.15
 
 
-def elect(rungs: list[Rung], shares: Floats) -> Ballot:
+def elect(rungs: list[Rung]) -> Ballot:
     """The winner. Some rung must have a mode of LEAST_SIGNIFICANCE."""
     ballots = [ballot for rung in rungs for ballot in _ballots(rung)]
     ballots = sorted(ballots, key=lambda ballot: -ballot.vote)[:MOST_VOTERS]
-    rows = np.searchsorted(np.cumsum(shares), (np.arange(COMPARED_POINTS) + 0.37) / COMPARED_POINTS)
-    labels = np.array([ballot.table[ballot.rung.sketch.basins[rows]] for ballot in ballots])
+    labels = np.array([ballot.table[ballot.rung.compared_basins] for ballot in ballots])
     votes = np.array([ballot.vote for ballot in ballots])
-    support = (rand_indices(labels).clip(0) ** AGREEMENT_POWER * votes).sum(axis=1)
-    # Of equal partitions, the one with the largest vote of its own comes first.
-    return ballots[np.argmax(support >= support.max() * (1 - 1e-9))]
+    agreement = rand_indices(labels).clip(0)
+    best = np.argmax((agreement**AGREEMENT_POWER * votes).sum(axis=1).round(12))
+    # Of the clear cuts that give this partition, the smoothest has the fewest modes to find.
+    alike = np.flatnonzero(agreement[best] >= SAME_PARTITION)
+    clear = alike[votes[alike] >= CLEAR_VOTE * votes[alike].max()]
+    return min((ballots[row] for row in clear), key=lambda ballot: round(ballot.rung.n_modes, 6))
 
 
 def _ballots(rung: Rung) -> Iterator[Ballot]:
@@ -58,21 +60,6 @@ def _ballots(rung: Rung) -> Iterator[Ballot]:
     if not splits:
         return
     chances = -np.diff(1 - 1 / (1 + (z[[0, *splits]] / typical_threshold(rung)) ** 3))
-    weight = (RESCALED_VOTE if rung.view.is_rescaled else 1) / rung.typical_count**0.5
+    weight = rung.view.plausibility / rung.typical_count**0.5
     for count, table, chance in zip(splits, rung.tables(splits), chances, strict=True):
         yield Ballot(rung, count, table, weight * chance**2 * rung.entropy(table) ** 2.5)
-
-
-def rand_indices(labels: Indices) -> Floats:
-    """The adjusted Rand index between every two rows of labels."""
-    k, n = labels.shape
-    sizes = labels.max(axis=1) + 1
-    columns = (labels.T + np.cumsum(sizes) - sizes).ravel()
-    members = csr_matrix((np.ones(k * n), columns, k * np.arange(n + 1)))
-    shared, owners = (members.T @ members).tocoo(), np.repeat(np.arange(k), sizes)
-    together = np.bincount(
-        owners[shared.row] * k + owners[shared.col], shared.data * (shared.data - 1)
-    ).reshape(k, k) / (n * (n - 1))
-    own = np.diag(together)
-    expected = np.outer(own, own)
-    return (together - expected) / np.maximum((own[:, None] + own) / 2 - expected, 1e-12)
