@@ -30,10 +30,7 @@ cdef void add_runs(Runs* runs, Size number) noexcept nogil:
         add_runs(runs, node.child + 1)
         return
     runs.size += node.end - node.start
-    if runs.n_edges == 0 or runs.edges[runs.n_edges - 1] != node.start:
-        runs.edges[runs.n_edges] = node.start
-        runs.n_edges += 2
-    runs.edges[runs.n_edges - 1] = node.end
+    add_run(runs.edges, &runs.n_edges, node)
 
 
 cdef Size find_runs(Runs* runs, const double* centre, double reach) noexcept nogil:

@@ -57,14 +57,48 @@ cdef double select_by_weight(
     return pivot
 
 
-cdef inline void list_distances(
-    Points* sources, Shell* shell, const double* centre, double* values, double* weights, Size d
+cdef inline void column_distances(
+    Shell* shell, const double* centre, double* values, Size d
 ) noexcept nogil:
+    cdef const double* columns = shell.columns
+    cdef Size i, k, stride = shell.stride
+    cdef vd gap, total
+    for i in range(vectors_for(shell.n_points, LANES_D)):
+        total = splat_d(0)
+        for k in range(d):
+            gap = load(columns + k * stride + i * LANES_D) - splat_d(centre[k])
+            total = fma_d(gap, gap, total)
+        store(values + i * LANES_D, total)
+
+
+cdef const double* list_distances(
+    Walk* walk, Shell* shell, const double* centre, double* values, double* room
+) noexcept nogil:
+    """Write the shell's squared distances. Return its weights, which may be put in `room`."""
     cdef const double* row
-    cdef Size i
-    for i in range(shell.n_points):
-        row = sources.rows + shell.points[i] * (d + 1)
-        values[i], weights[i] = distance2(row, centre, d), row[d]
+    cdef Size i, d = walk.sources.d
+    if not walk.in_columns:
+        for i in range(shell.n_points):
+            row = walk.sources.rows + shell.points[i] * (d + 1)
+            values[i], room[i] = distance2(row, centre, d), row[d]
+        return room
+    if d == 2:
+        column_distances(shell, centre, values, 2)
+    else:
+        column_distances(shell, centre, values, d)
+    return shell.columns + d * shell.stride
+
+
+cdef double select_near(
+    double* values, const double* weights, double* room, Size count, double wanted, double guess,
+    double doubt,
+) noexcept nogil:
+    """The radius that holds `wanted`, from squared distances. It is within `doubt` of `guess`."""
+    cdef double low = (guess - doubt) * (guess - doubt) if guess > doubt else -1
+    count = keep_between(
+        values, weights, count, low, (guess + doubt) * (guess + doubt), values, room, &wanted
+    )
+    return sqrt(select_by_weight(values, room, count, wanted))
 
 
 cdef Span rank_reach(Walk* walk, Size number, Shell* shell, Worker* worker) noexcept nogil:
@@ -72,15 +106,40 @@ cdef Span rank_reach(Walk* walk, Size number, Shell* shell, Worker* worker) noex
     cdef double* values = <double*>reserve(worker, FOR_TILE, 16 * room)
     if values == NULL:
         return Span(-1, 0)
-    cdef const double* centre = walk.queries.centres + number * d
-    if d == 2:
-        list_distances(walk.sources, shell, centre, values, values + room, 2)
-    else:
-        list_distances(walk.sources, shell, centre, values, values + room, d)
+    cdef const double* weights = list_distances(
+        walk, shell, walk.queries.centres + number * d, values, values + room
+    )
     cdef double wanted = (<RankJob*>walk).weight - shell.inside[d]
-    cdef double radius = sqrt(select_by_weight(values, values + room, shell.n_points, wanted))
+    cdef double radius = select_near(
+        values, weights, values + room, shell.n_points, wanted, 0, INFINITY
+    )
     cdef double doubt = 2 * walk.queries.nodes[number].radius + radius * MARGIN
     return Span(radius - doubt if radius > doubt else -1, radius + doubt)
+
+
+cdef inline double doubt_after(Points* queries, Size row, Size first, double radius) noexcept nogil:
+    """How far this query's radius may lie from that of the row before."""
+    cdef Size d = queries.d
+    cdef const double* point = queries.rows + row * (d + 1)
+    if row == first:
+        return INFINITY
+    return sqrt(distance2(point, point - d - 1, d)) * (1 + MARGIN) + radius * MARGIN
+
+
+cdef void rank_columns(Walk* walk, Size number, Shell* shell, Worker* worker) noexcept nogil:
+    cdef RankJob* job = <RankJob*>walk
+    cdef Points* queries = walk.queries
+    cdef Node* node = queries.nodes + number
+    cdef Size i, d = queries.d, room = shell.n_points + SLACK
+    cdef double* values = <double*>reserve(worker, FOR_TILE, 16 * room)
+    cdef const double* weights
+    cdef double radius = 0
+    for i in range(node.start, node.end if values else 0):
+        weights = list_distances(walk, shell, queries.rows + i * (d + 1), values, NULL)
+        radius = job.radii[queries.origins[i]] = select_near(
+            values, weights, values + room, shell.n_points, job.weight - shell.inside[d], radius,
+            doubt_after(queries, i, node.start, radius),
+        )
 
 
 cdef void rank_finish(Walk* walk, Size number, Shell* shell, Worker* worker) noexcept nogil:
@@ -103,9 +162,8 @@ cdef void rank_finish(Walk* walk, Size number, Shell* shell, Worker* worker) noe
     cdef vd* tags = panel + d * PANEL
     cdef vd* block = tags + BLOCK
     cdef int64_t[BLOCK] chosen
-    cdef Size i, at, count, n_kept, first = node.start
-    cdef double wanted, doubt, low, radius = 0
-    cdef const double* row
+    cdef Size i, at, count, first = node.start
+    cdef double radius = 0
     for i in range(n):
         weights[i] = walk.sources.rows[shell.points[i] * (d + 1) + d]
     while first < node.end and not stopped(worker):
@@ -122,17 +180,10 @@ cdef void rank_finish(Walk* walk, Size number, Shell* shell, Worker* worker) noe
                 <vd*>values + at * PANEL, room // LANES_D, panel, skip(block, 1), count, d, PANEL
             )
         for i in range(count):
-            row, doubt = queries.rows + (first + i) * (d + 1), INFINITY
-            if first + i > node.start:
-                doubt = sqrt(distance2(row, row - d - 1, d)) * (1 + MARGIN) + radius * MARGIN
-            low = (radius - doubt) * (radius - doubt) if radius > doubt else -1
-            wanted = job.weight - shell.inside[d]
-            n_kept = keep_between(
-                values + i * room, weights, n, low, (radius + doubt) * (radius + doubt),
-                values + i * room, kept, &wanted,
+            radius = job.radii[queries.origins[first + i]] = select_near(
+                values + i * room, weights, kept, n, job.weight - shell.inside[d], radius,
+                doubt_after(queries, first + i, node.start, radius),
             )
-            radius = sqrt(select_by_weight(values + i * room, kept, n_kept, wanted))
-            job.radii[queries.origins[first + i]] = radius
         first += count
 
 
@@ -142,6 +193,9 @@ def enclosing_radii(Tree sources not None, const double[:, ::1] queries not None
     radii = np.empty(queries.shape[0])
     job.walk = new_walk(sources, rank_reach, rank_finish, 64)
     job.walk.needs_points = True
+    use_columns(&job.walk, sources)
+    if job.walk.in_columns:
+        job.walk.finish = rank_columns
     job.weight, job.radii = weight, <double*>address(radii)
     run_walk(&job.walk, queries, None)
     return radii

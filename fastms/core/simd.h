@@ -52,11 +52,13 @@ typedef int32_t bits_f VECTOR;
 PRIMITIVE int lowest_bit(uint64_t m) { unsigned long i; _BitScanForward64(&i, m); return i; }
 #  define fetch_add(p, n) _InterlockedExchangeAdd64((volatile int64_t *)(p), n)
 #  define prefetch(p) ((void)0)
+PRIMITIVE int count_bits(uint64_t m) { int n = 0; for (; m; m &= m - 1) n++; return n; }
 #else
 #  define PRIMITIVE static inline __attribute__((always_inline))
 #  define lowest_bit __builtin_ctzll
 #  define fetch_add(p, n) __atomic_fetch_add(p, n, __ATOMIC_ACQ_REL)
 #  define prefetch __builtin_prefetch
+#  define count_bits __builtin_popcountll
 #endif
 #define read_shared(p) (*(volatile int64_t *)(p))
 
@@ -136,17 +138,46 @@ PRIMITIVE double sum_lanes(vd a) {
 #endif
 }
 
+/* The chosen lanes, and zeros in the others. */
+PRIMITIVE vd keep_lanes(unsigned chosen, vd a) {
+#if VECTOR_BYTES == 64
+  return _mm512_maskz_mov_pd(chosen, a);
+#else
+  static const int64_t bits[] = {1, 2, 4, 8};
+  bits_d lanes;
+  memcpy(&lanes, bits, sizeof lanes);
+  return from_bits_d(to_bits_d(a) & ALL_ONES((lanes & (int64_t)chosen) == lanes));
+#endif
+}
+
+/* The chosen lanes side by side. The lanes after them hold any of the values. */
+PRIMITIVE vd pack_lanes(unsigned chosen, vd a) {
+#if VECTOR_BYTES == 64
+  return _mm512_mask_compress_pd(a, chosen, a);
+#elif VECTOR_BYTES == 32
+  /* For each choice, the halves of lanes to take, a hexadecimal digit each. */
+  static const int32_t orders[] = {
+      0x10101010, 0x10101010, 0x10101032, 0x10103210, 0x10101054, 0x10105410, 0x10105432, 0x10543210,
+      0x10101076, 0x10107610, 0x10107632, 0x10763210, 0x10107654, 0x10765410, 0x10765432, 0x76543210};
+  __m256i digits = _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28);
+  __m256i order = _mm256_srlv_epi32(_mm256_set1_epi32(orders[chosen]), digits);
+  return (vd)_mm256_permutevar8x32_ps((__m256)a, order);
+#else
+  ((double *)&a)[0] = ((double *)&a)[~chosen & (LANES_D - 1)];
+  return a;
+#endif
+}
+
 /* Write the chosen lanes side by side, and nothing beyond them. */
 PRIMITIVE void compress(double *out, unsigned chosen, vd a) {
+  a = pack_lanes(chosen, a);
 #if VECTOR_BYTES == 64
-  _mm512_mask_storeu_pd(out, (1u << count_lanes(chosen)) - 1, _mm512_maskz_compress_pd(chosen, a));
+  _mm512_mask_storeu_pd(out, (1u << count_lanes(chosen)) - 1, a);
+#elif VECTOR_BYTES == 32
+  __m256i count = _mm256_set1_epi64x(count_lanes(chosen));
+  _mm256_maskstore_pd(out, _mm256_cmpgt_epi64(count, _mm256_setr_epi64x(0, 1, 2, 3)), a);
 #else
-  double spare;
-  for (int i = 0; i < LANES_D; i++) {
-    uintptr_t bit = chosen >> i & 1;
-    *(double *)(((uintptr_t)out & -bit) | ((uintptr_t)&spare & (bit - 1))) = ((double *)&a)[i];
-    out += bit;
-  }
+  for (int i = 0; i < (int)count_lanes(chosen); i++) out[i] = ((double *)&a)[i];
 #endif
 }
 

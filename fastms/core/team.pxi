@@ -30,11 +30,16 @@ cdef struct Team:
     double next_check
     void* errors  # a list, for what a signal handler raises
 
+cdef struct Loan:
+    Loan* next
+    Size capacity
+
 cdef struct Worker:
     Team* team
     bint leads
     char* scratch[2]
     Size capacity[2]
+    Loan* spare  # memory given back, the latest first
     Size next_node, end_node  # its own run of tree nodes
 
 ctypedef void (*Task)(void* job, Size task, Worker* worker) noexcept nogil
@@ -91,9 +96,31 @@ cdef void* reserve(Worker* worker, Scratch use, Size size) noexcept nogil:
     return <void*>((<size_t>worker.scratch[<int>use] + 63) & ~(<size_t>63))
 
 
+cdef void* borrow(Worker* worker, Size size) noexcept nogil:
+    """Aligned memory for one level of a recursion, or NULL as from `allocate`."""
+    cdef Loan* loan = worker.spare
+    if loan:
+        worker.spare = loan.next
+    if loan == NULL or loan.capacity < size:
+        free(loan)
+        loan = <Loan*>allocate(worker, size + size // 2 + 128)
+        if loan == NULL:
+            return NULL
+        loan.capacity = size + size // 2
+    cdef Loan** memory = <Loan**>((<size_t>loan + 96) & ~(<size_t>63))
+    (memory - 1)[0] = loan
+    return memory
+
+
+cdef void give_back(Worker* worker, void* memory) noexcept nogil:
+    cdef Loan* loan = (<Loan**>memory - 1)[0]
+    loan.next, worker.spare = worker.spare, loan
+
+
 cdef void work_in(Team* team, Task task, void* job, bint leads) noexcept nogil:
     cdef Worker worker
     cdef Size number
+    cdef Loan* loan
     cdef double start = clock()
     memset(&worker, 0, sizeof(Worker))
     worker.team, worker.leads = team, leads
@@ -105,6 +132,9 @@ cdef void work_in(Team* team, Task task, void* job, bint leads) noexcept nogil:
         fetch_add(&team.finished, 1)
     for number in range(N_SCRATCH):
         free(worker.scratch[number])
+    while worker.spare:
+        loan, worker.spare = worker.spare, worker.spare.next
+        free(loan)
     fetch_add(&team.busy_microseconds, <int64_t>(1e6 * (clock() - start)))
     # At OpenMP's barrier the leader would be deaf to signals.
     while leads and read_shared(&team.finished) < team.n_tasks and not stopped(&worker):

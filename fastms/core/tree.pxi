@@ -244,8 +244,7 @@ cdef class Tree:
         cdef Build build
         build.tree, build.points, build.weights = &self.tree, &points[0, 0], optional(weights, n)
         build.leaf_size, build.leaf_radius = leaf_size, leaf_radius
-        # An odd number of cache lines, so that the columns do not compete for cache sets.
-        build.stride = 8 * (vectors_for(n + SLACK, 8) | 1)
+        build.stride = padded_stride(n)
         columns = np.empty((2, d + 1, build.stride))
         build.columns[0] = <double*>address(columns)
         build.columns[1] = build.columns[0] + (d + 1) * build.stride
@@ -266,7 +265,7 @@ cdef class Tree:
         return <double*>address(self.arrays[len(self.arrays) - 1])
 
     cdef int keep_columns(self) except -1:
-        cdef Size i, k, width = self.tree.d + 1, stride = 8 * (vectors_for(self.tree.n + SLACK, 8) | 1)
+        cdef Size i, k, width = self.tree.d + 1, stride = padded_stride(self.tree.n)
         if self.tree.columns:
             return 0
         cdef double* columns = self.own(width * stride)

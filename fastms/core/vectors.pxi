@@ -35,7 +35,10 @@ cdef extern from "simd.h" nogil:
     vf exp2_f(vf)
     double sum_lanes(vd)
     int count_lanes(unsigned)
+    int count_bits(uint64_t)
     int lowest_bit(uint64_t)
+    vd keep_lanes(unsigned, vd)
+    vd pack_lanes(unsigned, vd)
     void compress(double*, unsigned, vd)
     void store_as_floats(float*, vd)
     void prefetch(const void*)
@@ -78,6 +81,11 @@ cdef inline unsigned first_bits(Size count) noexcept nogil:
 
 cdef inline Size vectors_for(Size count, Size lanes) noexcept nogil:
     return (count + lanes - 1) // lanes
+
+
+cdef inline Size padded_stride(Size count) noexcept nogil:
+    """Room for a column of doubles: an odd number of cache lines, so that columns share no set."""
+    return 8 * (vectors_for(count + SLACK, 8) | 1)
 
 
 cdef inline Size lanes_of(const vec* _kind) noexcept nogil:

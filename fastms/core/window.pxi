@@ -14,50 +14,70 @@ cdef Span window_reach(Walk* walk, Size node, Shell* _shell, Worker* _worker) no
     return Span(radius * (1 - MARGIN) - spread, radius * (1 + MARGIN) + spread)
 
 
-cdef inline void add_window_lanes(
-    WindowJob* job, Shell* shell, Size first, Size count, Size d, int width
+cdef inline void add_window_rows(
+    WindowJob* job, Shell* shell, Size first, int count, Size d
 ) noexcept nogil:
-    """Add the shell to up to `width` vectors of queries, all held in registers."""
-    cdef vd[FEW_FEATURES * 4] panel
-    cdef vd[(FEW_FEATURES + 1) * 4] total, lanes
+    """Finish a few queries against a shell in columns."""
+    cdef vd[4][FEW_FEATURES + 1] query, total
+    cdef vd[FEW_FEATURES + 1] values
     cdef vd gap, gap2, weight, limit = splat_d(job.radius * job.radius)
     cdef Points* queries = job.walk.queries
-    cdef const double* row
+    cdef const double* columns = shell.columns
     cdef double* out
-    cdef Size i, k, v
-    fill_panel(&lanes[0], width, queries.rows + first * (d + 1), NULL, count, d + 1, d, NULL)
-    for k in range(d * width):
-        panel[k] = lanes[k]
-    for k in range((d + 1) * width):
-        total[k] = splat_d(0)
-    for i in range(shell.n_points):
-        row = job.walk.sources.rows + shell.points[i] * (d + 1)
-        for v in range(width):
-            gap = panel[v] - splat_d(row[0])
-            gap2 = gap * gap
-            for k in range(1, d):
-                gap = panel[k * width + v] - splat_d(row[k])
-                gap2 = gap2 + gap * gap
-            weight = if_le_d(gap2, limit, splat_d(row[d]), splat_d(0))
-            for k in range(d):
-                total[k * width + v] = fma_d(weight, splat_d(row[k]), total[k * width + v])
-            total[d * width + v] = total[d * width + v] + weight
-    for k in range((d + 1) * width):
-        lanes[k] = total[k]
-    for i in range(count):
-        out = job.sums + queries.origins[first + i] * (d + 1)
+    cdef Size i, k, q, stride = shell.stride
+    for q in range(count):
         for k in range(d + 1):
-            out[k] = shell.inside[k] + get(&lanes[0], k * width * LANES_D + i)
+            query[q][k], total[q][k] = splat_d(queries.rows[(first + q) * (d + 1) + k]), splat_d(0)
+    for i in range(vectors_for(shell.n_points, LANES_D)):
+        for k in range(d + 1):
+            values[k] = load(columns + k * stride + i * LANES_D)
+        for q in range(count):
+            for k in range(d):
+                gap = values[k] - query[q][k]
+                gap2 = gap2 + gap * gap if k else gap * gap
+            weight = if_le_d(gap2, limit, values[d], splat_d(0))
+            for k in range(d):
+                total[q][k] = fma_d(weight, values[k], total[q][k])
+            total[q][d] = total[q][d] + weight
+    for q in range(count):
+        out = job.sums + queries.origins[first + q] * (d + 1)
+        for k in range(d + 1):
+            out[k] = shell.inside[k] + sum_lanes(total[q][k])
 
 
 cdef inline void add_window_in(
     WindowJob* job, Shell* shell, Size first, Size end, Size d
 ) noexcept nogil:
-    while end - first > LANES_D:
-        add_window_lanes(job, shell, first, min(end - first, 2 * LANES_D), d, 2)
-        first += 2 * LANES_D
-    if first < end:
-        add_window_lanes(job, shell, first, end - first, d, 1)
+    cdef int together = (4 if d <= 2 else 2) if PANEL == 4 else (2 if d <= 2 else 1)
+    while end - first >= together:
+        add_window_rows(job, shell, first, together, d)
+        first += together
+    while first < end:
+        add_window_rows(job, shell, first, 1, d)
+        first += 1
+
+
+cdef void add_hits_densely(
+    double* totals, const uint64_t* hits, const int64_t* chosen, Size count, Points* sources,
+    Size n_lanes, vd* scratch,
+) noexcept nogil:
+    """Add each chosen source to the lanes that it hits. `totals` is in panels of d + 1 columns."""
+    cdef Size i, v, at, d = sources.d
+    cdef vd* factors = scratch
+    cdef vd* weights = factors + BLOCK * PANEL
+    cdef vd* part = weights + BLOCK
+    cdef vd* block = part + (d + 1) * PANEL
+    cdef unsigned bits
+    fill_block(block, weights, sources, chosen, count, NULL)
+    for at in range(vectors_for(n_lanes, PANEL * LANES_D)):
+        for i in range(count):
+            for v in range(PANEL):
+                bits = hits[i] >> ((at * PANEL + v) * LANES_D) & ALL_LANES
+                factors[i * PANEL + v] = keep_lanes(bits, broadcast(weights, i))
+        products(part, factors, block, count, d + 1, d + 1, PANEL)
+        for i in range((d + 1) * PANEL):
+            store(totals, load(totals) + part[i])
+            totals += LANES_D
 
 
 cdef void add_window_screened(
@@ -67,9 +87,12 @@ cdef void add_window_screened(
     cdef Points* sources = job.walk.sources
     cdef Points* queries = job.walk.queries
     cdef Size d = sources.d, lanes = PANEL * LANES_F, n_vectors = vectors_for(count, LANES_F)
+    cdef Size n_totals = vectors_for(count, lanes) * lanes * (d + 1)
+    cdef Size n_held = n_vectors * d + BLOCK * (PANEL + 1) + block_vectors(<vf*>NULL, d)
+    cdef Size n_dense = BLOCK * (PANEL + 1) + (d + 1) * PANEL + block_vectors(<vd*>NULL, d)
+    n_held += n_held % 2
     cdef vf* panels = <vf*>reserve(
-        worker, FOR_TILE,
-        sizeof(vf) * (n_vectors * d + BLOCK * (PANEL + 1) + block_vectors(<vf*>NULL, d)),
+        worker, FOR_TILE, sizeof(vf) * n_held + 8 * n_totals + sizeof(vd) * n_dense
     )
     if panels == NULL:
         return
@@ -79,11 +102,14 @@ cdef void add_window_screened(
     cdef const double* centre = queries.centres + number * d
     cdef const double* rows = queries.rows + first * (d + 1)
     cdef const double* source
-    cdef Size i, v, lane, at, size, start = 0, n_hit
+    cdef Size i, v, lane, at, size, start = 0, n_hit, n_pairs
+    cdef double* out
+    cdef double* totals = <double*>(panels + n_held)
+    memset(totals, 0, 8 * n_totals)
     cdef int width
-    cdef uint64_t sure, present
-    cdef uint64_t[BLOCK] possible
-    cdef int64_t[BLOCK] hit
+    cdef uint64_t sure, possible, present
+    cdef uint64_t[BLOCK] hits
+    cdef int64_t[BLOCK] chosen
 
     # Rounding moves a point by 6e-8 of its distance from the centre, and each addition rounds.
     cdef double limit2 = job.radius * job.radius
@@ -105,25 +131,41 @@ cdef void add_window_screened(
             width = min(PANEL, n_vectors - at * PANEL)
             present = ~(<uint64_t>0) >> (64 - min(lanes, count - at * lanes))
             distances(gaps, width, panels + at * PANEL * d, skip(block, 1), size, d, width)
-            n_hit = 0
+            n_hit = n_pairs = 0
             for i in range(size):
-                sure = 0
+                sure = possible = 0
                 for v in range(width):
-                    sure |= <uint64_t>le_f(gaps[i * width + v], possible_limit) << (v * LANES_F)
-                possible[n_hit], hit[n_hit] = sure & present, i
+                    sure |= <uint64_t>le_f(gaps[i * width + v], sure_limit) << (v * LANES_F)
+                    possible |= <uint64_t>le_f(gaps[i * width + v], possible_limit) << (v * LANES_F)
+                chosen[n_hit], possible = shell.points[start + i], (possible ^ sure) & present
+                while possible:
+                    lane, source = lowest_bit(possible), sources.rows + chosen[n_hit] * (d + 1)
+                    possible &= possible - 1
+                    if ordered_distance2(rows + (at * lanes + lane) * (d + 1), source, d) <= limit2:
+                        sure |= <uint64_t>1 << lane
+                hits[n_hit] = sure & present
+                n_pairs += count_bits(sure & present)
                 n_hit += (sure & present) != 0
+            if n_pairs * (d + 40) > n_hit * width * LANES_F * (d + 4) // 3:
+                add_hits_densely(
+                    totals + at * lanes * (d + 1), hits, chosen, n_hit, sources, width * LANES_F,
+                    <vd*>(totals + n_totals),
+                )
+                continue
             for i in range(n_hit):
-                source = sources.rows + shell.points[start + hit[i]] * (d + 1)
-                while possible[i]:
-                    lane = lowest_bit(possible[i])
-                    possible[i] &= possible[i] - 1
-                    v = at * lanes + lane
-                    if (
-                        get(gaps + hit[i] * width, lane) <= get(&sure_limit, 0)
-                        or ordered_distance2(rows + v * (d + 1), source, d) <= limit2
-                    ):
-                        add_weighted(job.sums + queries.origins[first + v] * (d + 1), source, d)
+                source = sources.rows + chosen[i] * (d + 1)
+                while hits[i]:
+                    v = first + at * lanes + lowest_bit(hits[i])
+                    hits[i] &= hits[i] - 1
+                    add_weighted(job.sums + queries.origins[v] * (d + 1), source, d)
         start += BLOCK
+    lanes = PANEL * LANES_D
+    for i in range(count):
+        out = job.sums + queries.origins[first + i] * (d + 1)
+        source = totals + i // lanes * lanes * (d + 1) + i % lanes
+        out[d] += source[0]
+        for v in range(d):
+            out[v] += source[(v + 1) * lanes]
 
 
 cdef void window_finish(Walk* walk, Size number, Shell* shell, Worker* worker) noexcept nogil:
@@ -154,7 +196,8 @@ def window_sums(Tree sources not None, const double[:, ::1] queries not None, do
     cdef WindowJob job
     cdef Size d = sources.tree.d
     sums = np.empty((queries.shape[0], d + 1))
-    job.walk = new_walk(sources, window_reach, window_finish, 64 if d <= 16 else 192)
+    job.walk = new_walk(sources, window_reach, window_finish, 64 if d <= 16 else 256)
+    use_columns(&job.walk, sources)
     if d > FEW_FEATURES:
         job.walk.largest_radius = 1e4 * radius  # beyond it, float32 settles nothing
     job.radius, job.sums = radius, <double*>address(sums)

@@ -35,13 +35,16 @@ def merge_ends(climb: FlatClimb, radius: float, seed_order: Indices | None = Non
     """The centres. `seed_order` lists the seeds as the user gave them, if repeats were folded."""
     ends, places = compiled.group_rows(climb.ends, 0, climb.masses > 0)
     masses = np.zeros(len(ends) + 1)  # the last entry takes the empty windows
-    masses[places] = climb.masses
-    if (masses[places] != climb.masses).any():
+    # Fractional weights add up with rounding errors, which must not break a tie.
+    mantissas, exponents = np.frexp(climb.masses)
+    rounded = np.ldexp(np.rint(mantissas * 2.0**38), exponents - 38)
+    masses[places] = rounded
+    if (masses[places] != rounded).any():
         # Different windows had one mean. scikit-learn ranks it by the last seed's window.
         reached = climb.end_of_each_seed()
         if seed_order is not None:
             reached = reached[seed_order[seed_order >= 0]]
-        masses[places[reached]] = climb.masses[reached]
+        masses[places[reached]] = rounded[reached]
     return ends[compiled.merge_within(ends, masses[:-1], radius)[0]]
 
 
