@@ -19,6 +19,7 @@ def local_client(n_workers: int, memory_limit: str = "auto") -> Client:
         memory_limit=memory_limit,
         host="127.0.0.1",
         dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # its status pages need a port too
     )
 
 

@@ -30,7 +30,7 @@ class BlockField(KernelField):
                 "This needs the rows of the density in memory, but it was fitted on a Dask array "
                 "or a memory map. Fit it on np.array(X) if that fits."
             )
-        return self.rows.outline.points
+        return self.rows.stand_ins.points
 
     def outlined(self) -> KernelField:
         """The same lattice, for searches that leave it too often to read every block each time."""
@@ -57,5 +57,5 @@ def fit_field(
     unit = max(dataset.tally.lightest, 1e-100 * dataset.tally.heaviest)
     rows = BlockRows(dataset, Standardiser(frame, unit))
     field = BlockField(rows, unit / dataset.count_weight, kernel_named(kernel_name), bool(exact))
-    rows.lattice = field.lattice_for(costs.SWEEPS_A_CLIMB * rows.n)
+    rows.set_lattice(field.lattice_for(costs.SWEEPS_A_CLIMB * rows.n))
     return frame, field

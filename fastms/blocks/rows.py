@@ -1,4 +1,4 @@
-"""The sums that a field asks for, added over blocks. Each such request reads every block once."""
+"""The sums that a field asks for, added over blocks. A round reads every block once."""
 
 import math
 import pickle
@@ -12,7 +12,7 @@ from fastms._stored import Uncached
 from fastms._types import Floats, Indices
 from fastms.blocks import outline
 from fastms.blocks.dataset import Dataset
-from fastms.blocks.outline import Outliner, Weighted
+from fastms.blocks.outline import Outline, Outliner, Weighted
 from fastms.blocks.source import Block, Reduce, T, joined, total
 from fastms.core import compiled
 from fastms.densities import costs
@@ -21,6 +21,7 @@ from fastms.densities.lattice import Lattice, Masses, add_masses, spread
 from fastms.densities.rows import Rows, Sums, add_sums, subsample_of, sum_over
 from fastms.densities.sample import Sample, as_rows, fold
 
+OUTLINE_TOLERANCE = 7e-5  # with what a tree may drop, under the 1e-4 of a log density
 SUBSAMPLED_VALUES = 2**23
 MOST_STORED_BYTES = 2**28
 MOST_ROUND_VALUES = 2**22  # in the sums that one block gives in one round
@@ -48,6 +49,13 @@ class BlockRows(Uncached, Rows):
         self.dataset, self.standardise = dataset, standardise
         self.n, self.d = dataset.shape
         self.lattice: Lattice | None = None
+        self._outliner: Outliner | None = None
+        self._outline: Outline | None = None
+
+    def set_lattice(self, lattice: Lattice | None) -> None:
+        self.lattice = lattice
+        if lattice and self.n > outline.OUTLINE_ROWS:
+            self._outliner = Outliner(lattice)
 
     @property
     def total_weight(self) -> float:  # type: ignore[override]
@@ -82,14 +90,17 @@ class BlockRows(Uncached, Rows):
         tolerance: float,
         log_floors: Floats | None = None,
     ) -> Sums:
-        size = max(MOST_ROUND_VALUES // (5 + self.d**order), 1)
-        parts = []
-        for start in range(0, max(len(queries), 1), size):
-            batch = slice(start, start + size)
-            floors = None if log_floors is None else log_floors[batch] - math.log(self.total_weight)
-            asked = partial(_sums, queries[batch], power, order, tolerance, floors)
-            parts.append(self._round(asked, add_sums, len(queries[batch])))
-        return joined(parts)
+        if not self._outliner:
+            return self._full_sums(queries, power, order, tolerance, log_floors)
+        # Queries that leave the lattice seldom need more than the outline.
+        outlined = self._outlined()
+        sums = outlined.rows.sums(queries, power, order, tolerance)
+        log_allowed = np.log(OUTLINE_TOLERANCE * sums.kernel) - sums.nearest / 2
+        if len(unsure := np.flatnonzero(outlined.log_errors(queries) > log_allowed)):
+            full = self._full_sums(queries[unsure], power, order, tolerance, None)
+            for values, better in zip(sums, full, strict=True):
+                values[unsure] = better
+        return sums
 
     def window_sums(self, queries: Floats, radius: float) -> Floats:
         return self._round(partial(_window_sums, queries, radius), total, len(queries))
@@ -103,16 +114,13 @@ class BlockRows(Uncached, Rows):
         return fold(*self.reduce(partial(_drawn, share), joined))[0]
 
     @cached_property
-    def outline(self) -> Weighted:
-        assert self.lattice
-        if self.n <= outline.OUTLINE_ROWS:
-            return self.reduce(_weighted, joined)
-        outliner = Outliner(self.lattice)
-        return joined(list(self.reduce(outliner.of, outliner.add)))
+    def stand_ins(self) -> Rows:
+        """A bounded number of rows for sums off the lattice: all of them, or their outline."""
+        return self._outlined().rows if self._outliner else Rows(*self.reduce(_weighted, joined))
 
     def packed(self) -> Any:
-        if self.lattice and self.n > outline.OUTLINE_ROWS:
-            return *self.outline, tuple(self.survey), tuple(self.lattice.masses)
+        if self.lattice and self._outliner:
+            return *self.stand_ins.packed(), tuple(self.survey), tuple(self.lattice.masses)
         if (size := 8 * self.n * self.d) <= MOST_STORED_BYTES:
             return tuple(self.reduce(_weighted, joined))
         if self.dataset.source.is_on_cluster:
@@ -122,6 +130,29 @@ class BlockRows(Uncached, Rows):
                 "the pickle then refers to those files."
             )
         return self
+
+    def _outlined(self) -> Outline:
+        """No cached property: once found, it travels to the tasks."""
+        assert self._outliner
+        self._outline = self._outline or self.reduce(self._outliner.of, self._outliner.add)
+        return self._outline
+
+    def _full_sums(
+        self,
+        queries: Floats,
+        power: int | None,
+        order: int,
+        tolerance: float,
+        log_floors: Floats | None,
+    ) -> Sums:
+        size = max(MOST_ROUND_VALUES // (5 + self.d**order), 1)
+        parts = []
+        for start in range(0, max(len(queries), 1), size):
+            batch = slice(start, start + size)
+            floors = None if log_floors is None else log_floors[batch] - math.log(self.total_weight)
+            asked = partial(_sums, queries[batch], power, order, tolerance, floors)
+            parts.append(self._round(asked, add_sums, len(queries[batch])))
+        return joined(parts)
 
     def _round(self, function: Callable[..., T], combine: Callable[[list[T]], T], m: int) -> T:
         """Send m queries to every block, and add the answers."""
@@ -146,8 +177,8 @@ class BlockRows(Uncached, Rows):
 
     @cached_property
     def _probe_sample(self) -> Sample:
-        points, weights = self._probe.points, self._probe.weights
-        return _folded(self._probe) or Sample(points, np.ones_like(weights))
+        """For few rows, this is all of them. For no queries, any rows will do."""
+        return _folded(self._probe) or Sample(self._probe.points, None)
 
 
 class OutlinedRows(Rows):
@@ -161,7 +192,7 @@ class OutlinedRows(Rows):
 
     @cached_property
     def folded(self) -> tuple[Sample, Indices]:
-        return Rows(*self.rows.outline).folded
+        return self.rows.stand_ins.folded
 
     def packed(self) -> Any:
         return self.rows.packed()

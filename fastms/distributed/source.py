@@ -66,7 +66,8 @@ class DaskSource(Source):
 
     def batches(self) -> Iterator[Block]:
         n, d = self.shape
-        size = min(max(*self.X.chunks[0], math.ceil(BATCH_SHARE * n)), max(MOST_BATCH_VALUES // d, 1))
+        size = max(*self.X.chunks[0], math.ceil(BATCH_SHARE * n))
+        size = min(size, MOST_BATCH_VALUES // d + 1)
         for start in range(0, n, size):
             rows = slice(start, start + size)
             weights = None if self.weights is None else self.weights[rows]
@@ -145,11 +146,9 @@ def _on_chunk(
     for piece in columns:
         refuse_other_shapes(piece)
     X = np.asarray(columns[0] if len(columns) == 1 else np.hstack(columns))
-    return (
-        function(MappedSource(X, weights, int(starts[number[0]]), BLOCK_VALUES))
-        if len(X)
-        else empty
-    )
+    if not len(X):
+        return empty
+    return function(MappedSource(X, weights, int(starts[number[0]]), BLOCK_VALUES))
 
 
 def _on_whole(function: Callable[[Block], T], chunk: MappedSource) -> T:

@@ -131,6 +131,17 @@ def test_a_loaded_density_keeps_the_tails_of_its_sparse_fringe(mapped):
     assert_allclose(loaded.score_samples(queries), kde.score_samples(queries), rtol=0, atol=1e-4)
 
 
+@pytest.mark.parametrize("d", [1, 2, 3])
+@pytest.mark.parametrize("edges", ["sparse", "sharp"])
+def test_the_outline_answers_only_the_far_queries_that_it_can(mapped, monkeypatch, edges, d):
+    monkeypatch.setattr(outline, "OUTLINE_ROWS", 2**11)
+    rng = np.random.default_rng(0)
+    data = blobs(20_000, d) if edges == "sparse" else 4 * rng.random((20_000, d))
+    queries = rng.uniform(-10, 15, (300, d))
+    found = KernelDensity(0.4).fit(mapped(data)).score_samples(queries)
+    assert_allclose(found, reference.values(data, queries, 0.4)[0], rtol=0, atol=1e-4)
+
+
 def test_a_writable_map_is_copied(tmp_path):
     data = np.lib.format.open_memmap(tmp_path / "X.npy", "w+", float, X.shape)
     data[:] = X
@@ -158,7 +169,8 @@ def test_bad_values_in_a_late_block_are_named(mapped, estimator):
 @pytest.mark.resources
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_memory_beyond_the_labels_does_not_follow_n(mapped, monkeypatch, dtype):
-    monkeypatch.setattr(source, "BLOCK_VALUES", 2**16)
+    monkeypatch.setattr(source, "BLOCK_VALUES", 2**15)
+    monkeypatch.setattr(outline, "OUTLINE_ROWS", 2**14)
     n = 2_000_000
     data, weights = mapped(blobs(n).astype(dtype)), mapped(np.full(n, 0.5, dtype))
 

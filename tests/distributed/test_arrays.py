@@ -234,6 +234,16 @@ def test_the_default_fit_reads_a_few_times_even_with_saddles_in_empty_gaps():
     assert reads.passes <= 9
 
 
+def test_stray_queries_in_every_chunk_do_not_each_read_all_the_data():
+    reads = Reads(blobs(400_000))
+    kde = KernelDensity(0.1).fit(reads.array())
+    queries = da.from_array(np.random.default_rng(0).uniform(-20, 30, (400, 2)), (10, 2))
+    found = kde.score_samples(queries).compute(scheduler="sync")
+    assert reads.passes == 3
+    expected = KernelDensity(0.1, exact=True).fit(reads.data).score_samples(queries.compute())
+    assert_allclose(found, expected, rtol=0, atol=1e-4)
+
+
 def test_each_task_uses_one_thread(monkeypatch):
     teams, permitted = {}, threads.permitted
 

@@ -22,6 +22,7 @@ WIDE = blobs(5000, 4)
 @pytest.fixture(scope="module")
 def client():
     local = {"host": "127.0.0.1", "dashboard_address": None}
+    local["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # for its status pages
     with Client(n_workers=2, threads_per_worker=1, processes=True, **local) as client:
         yield client
 
@@ -49,7 +50,8 @@ def test_the_answer_is_that_of_the_array(client, data, model, share):
 
 @pytest.mark.parametrize("only_on_cluster", [True, False])
 @pytest.mark.parametrize("data", [X, WIDE], ids=["lattice", "rounds"])
-def test_tasks_get_the_direct_sums_that_they_need(client, data, only_on_cluster):
+def test_tasks_get_the_direct_sums_that_they_need(client, data, only_on_cluster, monkeypatch):
+    monkeypatch.setattr(outline, "OUTLINE_ROWS", 2**12)
     rows = held(client, data) if only_on_cluster else da.from_array(data, 3000)
     queries = 4 * data[::100]
     found = KernelDensity(0.5).fit(rows).score_samples(da.from_array(queries, (20, -1)))
