@@ -92,7 +92,7 @@ class Waves:
             points, tags = self._places()
             # A few trails far apart, without the scouts' starts: a look must cost less than a step.
             few = compiled.merge_within(points, -np.arange(len(points), dtype=np.float64), 1.0)[0]
-            few = np.union1d(few[few < len(points) - SCOUTS], np.arange(len(self.summits.points)))
+            few = np.union1d(few[few < len(points) - SCOUTS], np.unique(tags, return_index=True)[1])
             trails = Trails(points[few], tags[few], terrain.unit)
             self.lookaheads = audited_lookaheads(
                 terrain.field.rows, trails, self.audit, starts[audited], weights[audited]
@@ -116,7 +116,13 @@ class Waves:
 
     def _places(self) -> tuple[Floats, Indices]:
         """The modes, then the trails from their ends back to their starts, with their labels."""
+        assert self.audit is not None
+        # A mode that only one climb of the audit has reached would give that climb its answer.
+        known = np.bincount(self.audit.labels + 1, minlength=len(self.summits.points) + 1) != 1
+        for paths in self.paths:
+            known[paths.labels + 1] = True
         points = [self.summits.points, *(paths.points[::-1] for paths in self.paths)]
         labels = [paths.labels[paths.climbs[::-1]] for paths in self.paths]
         tags = np.concatenate([np.arange(len(points[0])), *labels])
-        return np.concatenate(points)[tags >= 0], tags[tags >= 0]
+        known[0] = False
+        return np.concatenate(points)[known[tags + 1]], tags[known[tags + 1]]
