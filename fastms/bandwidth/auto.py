@@ -6,6 +6,7 @@ is set above what chance gives. docs/cuts.md has the reasons and the limits.
 """
 
 import math
+from itertools import chain
 
 import numpy as np
 
@@ -15,8 +16,7 @@ from fastms.bandwidth.ladder import Rung, descend
 from fastms.bandwidth.scale_rules import for_kernel
 from fastms.bandwidth.summary import Summary, summarise
 from fastms.bandwidth.views import views
-from fastms.bandwidth.vote import Ballot, elect, typical_threshold
-from fastms.densities.kernels import Kernel
+from fastms.bandwidth.vote import Ballot, cut_by_count, cuts_by_significance, elect, typical_threshold
 from fastms.densities.sample import as_counts
 
 SIZEABLE_ENTROPY = 0.15  # that of a cluster with 3.5% of the points, beside one with the rest
@@ -25,44 +25,55 @@ MARGIN = 1.5
 
 
 def choose(
-    X: np.ndarray, weights: Floats | None, kernel_name: str, power: int | None
+    X: np.ndarray, weights: Floats | None, power: int | None = None, n_clusters: int | None = None
 ) -> tuple[float | Floats, float]:
-    """The bandwidth and the significance for checked rows and weights."""
+    """The bandwidth and the significance, for checked rows and a kernel of this power.
+
+    With `n_clusters`, the bandwidth is the one at which that cut is clearest.
+    """
     counts = None if weights is None else as_counts(weights)
-    return choose_from(summarise(X, counts, sample_size(X.shape[1])), Kernel(kernel_name, power))
-
-
-def auto_rule(X: np.ndarray, weights: Floats | None) -> float | Floats:
-    return choose(X, weights, "gaussian", None)[0]
+    return choose_from(summarise(X, counts, sample_size(X.shape[1])), power, n_clusters)
 
 
 def sample_size(d: int) -> int:
     return 2**15 if d <= 3 else int(np.clip(2**18 // d, 2**11, 2**13))
 
 
-def choose_from(summary: Summary, kernel: Kernel) -> tuple[float | Floats, float]:
+def choose_from(
+    summary: Summary, power: int | None, n_clusters: int | None
+) -> tuple[float | Floats, float]:
     d = summary.points.shape[1]
     if len(summary.points) == 1:
-        return for_kernel(1.0, d, kernel.power), BEYOND_CHANCE
-    rungs, copies, growth = ladders(summary)
-    surest = max(rungs, key=lambda rung: rung.sure_entropy)
-    if surest.sure_entropy >= SIZEABLE_ENTROPY:
-        winner = elect(rungs)
-        rung, threshold = winner.rung, _threshold(winner, growth)
+        return for_kernel(1.0, d, power), BEYOND_CHANCE
+    rungs, copies, growth = ladders(summary, n_clusters or 1)
+    if n_clusters and n_clusters > 1:
+        rung, threshold = _rung_for(rungs, n_clusters), 0.0
     else:
-        rung, threshold = surest if surest.sure_entropy else _middling(rungs), BEYOND_CHANCE
-    bandwidth = for_kernel(rung.view.bandwidth(rung.width), d, kernel.power)
-    return bandwidth, threshold * math.sqrt(copies)
+        rung, threshold = _clearest(rungs, growth)
+    return for_kernel(rung.view.bandwidth(rung.width), d, power), threshold * math.sqrt(copies)
 
 
-def ladders(summary: Summary) -> tuple[list[Rung], float, float]:
+def ladders(summary: Summary, least_modes: int = 1) -> tuple[list[Rung], float, float]:
     """The rungs of every view, the copies of a row, and X's observations for each of theirs."""
     shapes = list(views(summary.points, summary.shares))
     copies = ties.copies(summary, shapes[-1].points)
     growth = max(summary.total / copies / summary.size, 1.0)
     counts, steps = summary.shares * (summary.total / growth), ties.grid_steps(summary.points)
-    rungs = [rung for view in shapes for rung in descend(view, counts, copies, steps)]
-    return rungs, copies, growth
+    each = (descend(view, counts, copies, steps, least_modes) for view in shapes)
+    return list(chain(*each)), copies, growth
+
+
+def _clearest(rungs: list[Rung], growth: float) -> tuple[Rung, float]:
+    surest = max(rungs, key=lambda rung: round(rung.sure_entropy, 9))
+    if surest.sure_entropy < SIZEABLE_ENTROPY:
+        return surest if surest.sure_entropy else _middling(rungs), BEYOND_CHANCE
+    winner = elect([ballot for rung in rungs for ballot in cuts_by_significance(rung)])
+    return winner.rung, _threshold(winner, growth)
+
+
+def _rung_for(rungs: list[Rung], n_clusters: int) -> Rung:
+    ballots = [cut_by_count(rung, n_clusters) for rung in rungs if len(rung.shares) >= n_clusters]
+    return elect(ballots).rung if ballots else max(rungs, key=lambda rung: len(rung.shares))
 
 
 def _middling(rungs: list[Rung]) -> Rung:

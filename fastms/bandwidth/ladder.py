@@ -52,7 +52,7 @@ class Rung:
         # Where the data is thinner than the kernel it has fewer ways around a chance dip.
         spreads = self.view.spreads
         d = np.minimum(spreads / min(spreads[0], 3 * self.width), 1).sum()
-        on_a_line = (2.75 + 0.22 * math.log(self.n_modes)) * (1 - 1 / max(self.n, 3))
+        on_a_line = (2.7 + 0.28 * math.log(self.n_modes)) * (1 - 1 / max(self.n, 3))
         # Among thousands of points, the sketch's own error exceeds that of the counts.
         return on_a_line * max(d**-0.5, 0.6) * math.sqrt(1 + self.typical_count / 1500)
 
@@ -68,9 +68,7 @@ class Rung:
 
     def tables(self, splits: list[int]) -> Indices:
         """For each rising number of modes kept beside the highest, the cluster of each mode."""
-        merged = np.zeros(len(self.shares), bool)
-        merged[self.ranks[splits[-1] :]] = True
-        tables = [table := cluster_table(self.sketch.sides, ~merged, merged)]
+        tables = [table := self.table_without(self.ranks[splits[-1] :])]
         sides = self.sketch.sides[self.ranks]
         for fewer, more in reversed(list(pairwise(splits))):
             for a, b in sides[fewer:more].tolist():
@@ -78,11 +76,19 @@ class Rung:
             tables.append(table)
         return np.array(tables[::-1])
 
+    def table_without(self, modes: Indices) -> Indices:
+        """The cluster of each mode once these are merged."""
+        merged = np.zeros(len(self.shares), bool)
+        merged[modes] = True
+        return cluster_table(self.sketch.sides, ~merged, merged)
+
     def entropy(self, table: Indices) -> float:
         return float(entr(np.bincount(table, self.shares)).sum())
 
 
-def descend(view: View, counts: Floats, copies: float, steps: Floats) -> list[Rung]:
+def descend(
+    view: View, counts: Floats, copies: float, steps: Floats, least_modes: int
+) -> list[Rung]:
     """From a kernel that covers much of the sample down to one that hardly covers a neighbour."""
     n, d = view.points.shape
     probes, spread = (view.points[:: 1 + n // most].copy() for most in (200, 2000))
@@ -92,9 +98,9 @@ def descend(view: View, counts: Floats, copies: float, steps: Floats) -> list[Ru
     rungs: list[Rung] = []
     while len(rungs) < MOST_RUNGS and width >= finest:
         rungs.append(rung := Rung(view, width, counts, copies))
-        if len(rung.shares) == n or (n > FEW_ROWS and rung.distinct_count < LEAST_COUNT):
-            break
-        if _exhausted(rungs):
+        sparse = rung.distinct_count < (LEAST_COUNT if n > FEW_ROWS else 1 + 1e-9)
+        enough = rung.n_modes >= least_modes - 0.5 or len(rung.shares) == n
+        if enough and (sparse or _exhausted(rungs)):
             break
         width /= 2 ** (1 / 3 if d <= 3 else 1 / 4)
     return rungs

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 
 from fastms._types import Floats
 from fastms._validation import check_data, check_positive, check_weights
-from fastms.bandwidth.auto import auto_rule
+from fastms.bandwidth import auto
 from fastms.bandwidth.moments import moments_of
 from fastms.bandwidth.scale_rules import for_kernel, normal_rule, rate_rule
 from fastms.core import threads
@@ -62,7 +62,7 @@ def resolve_bandwidth(
 
 def _by_rule(name: Any, X: np.ndarray, weights: Floats | None, power: int | None) -> float | Floats:
     if check_rule(name) == "auto":
-        return for_kernel(auto_rule(X, weights), X.shape[1], power)
+        return auto.choose(X, weights, power)[0]
     return for_kernel(SCALE_RULES[name](moments_of(X, weights)), X.shape[1], power)
 
 

@@ -85,6 +85,8 @@ def _principal_axes(rows: Floats) -> tuple[Floats, Floats]:
 
 def _leading(variances: Floats, n: int) -> int:
     """How many axes stand out from the largest that noise would give (Marchenko and Pastur)."""
-    noise = np.median(variances) * (1 + np.sqrt(len(variances) / n)) ** 2
-    count = min((variances > noise).sum(), (variances > variances.mean()).sum() + 1)
+    d = len(variances)
+    means_from_each = np.cumsum(variances[::-1])[::-1] / np.arange(d, 0, -1)
+    noise = means_from_each * (1 + np.sqrt(d / n)) ** 2
+    count = min(np.argmax(variances <= noise), (variances > variances.mean()).sum() + 1)
     return int(np.clip(count, 2, MOST_AXES))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastms._types import Indices
+from fastms._types import Floats, Indices
 from fastms.bandwidth.agreement import rand_indices
 from fastms.bandwidth.ladder import Rung
 
@@ -19,6 +19,8 @@ LEAST_SIGNIFICANCE = 1.1  # a lone point has 1
 # Cuts whose thresholds differ by less than this factor vote as one.
 SAME_THRESHOLD = 1.06
 MOST_VOTERS = 40
+SHARPNESS = 3
+DETAIL = 0.5
 AGREEMENT_POWER = 4
 SAME_PARTITION = 0.98
 CLEAR_VOTE = 0.3
@@ -36,21 +38,19 @@ def typical_threshold(rung: Rung) -> float:
     return 1.8 * rung.n_modes**0.15
 
 
-def elect(rungs: list[Rung]) -> Ballot:
-    """The winner. Some rung must have a mode of LEAST_SIGNIFICANCE."""
-    ballots = [ballot for rung in rungs for ballot in _ballots(rung)]
+def elect(ballots: list[Ballot]) -> Ballot:
     ballots = sorted(ballots, key=lambda ballot: -ballot.vote)[:MOST_VOTERS]
     labels = np.array([ballot.table[ballot.rung.compared_basins] for ballot in ballots])
     votes = np.array([ballot.vote for ballot in ballots])
     agreement = rand_indices(labels).clip(0)
-    best = np.argmax((agreement**AGREEMENT_POWER * votes).sum(axis=1).round(12))
+    best = np.argmax((agreement**AGREEMENT_POWER * votes).sum(axis=1))
     # Of the clear cuts that give this partition, the smoothest has the fewest modes to find.
     alike = np.flatnonzero(agreement[best] >= SAME_PARTITION)
     clear = alike[votes[alike] >= CLEAR_VOTE * votes[alike].max()]
     return min((ballots[row] for row in clear), key=lambda ballot: round(ballot.rung.n_modes, 6))
 
 
-def _ballots(rung: Rung) -> Iterator[Ballot]:
+def cuts_by_significance(rung: Rung) -> Iterator[Ballot]:
     z = rung.significances
     splits, top = [], z[0]
     for count in range(1, (z >= LEAST_SIGNIFICANCE).sum() + 1):
@@ -59,7 +59,26 @@ def _ballots(rung: Rung) -> Iterator[Ballot]:
             top = z[count]
     if not splits:
         return
-    chances = -np.diff(1 - 1 / (1 + (z[[0, *splits]] / typical_threshold(rung)) ** 3))
-    weight = rung.view.plausibility / rung.typical_count**0.5
+    chances = -np.diff(_chance_below(rung, z[[0, *splits]]))
     for count, table, chance in zip(splits, rung.tables(splits), chances, strict=True):
-        yield Ballot(rung, count, table, weight * chance**2 * rung.entropy(table) ** 2.5)
+        yield _ballot(rung, count, table, chance)
+
+
+def cut_by_count(rung: Rung, n_clusters: int) -> Ballot:
+    """The most prominent modes, of a rung that has enough. They need not be the surest."""
+    kept, merged = np.split(np.argsort(-rung.sketch.prominences, kind="stable"), [n_clusters])
+    chances = _chance_below(rung, rung.sketch.significances)
+    weakest = chances[kept].min()
+    chance = max(weakest - chances[merged].max(initial=0), weakest / 10)
+    return _ballot(rung, n_clusters - 1, rung.table_without(merged), chance)
+
+
+def _chance_below(rung: Rung, z: Floats) -> Floats:
+    """That the threshold lies below z."""
+    odds = (z / typical_threshold(rung)) ** SHARPNESS
+    return odds / (1 + odds)
+
+
+def _ballot(rung: Rung, splits: int, table: Indices, chance: float) -> Ballot:
+    vote = chance**2 * rung.entropy(table) ** 2.5 / rung.typical_count**DETAIL
+    return Ballot(rung, splits, table, vote * rung.view.plausibility)

@@ -14,7 +14,6 @@ from fastms.bandwidth.resolve import SCALE_RULES, check_bandwidth, check_rule
 from fastms.bandwidth.scale_rules import for_kernel
 from fastms.blocks.dataset import Dataset
 from fastms.blocks.source import Block, MappedSource, concatenated, total
-from fastms.densities.kernels import Kernel
 
 SLICES = 2**20
 # The rows that are collected must not grow with n, so many rows get their slices cut again.
@@ -26,15 +25,16 @@ def resolve_bandwidth(bandwidth: Any, dataset: Dataset, power: int | None) -> fl
     if not isinstance(bandwidth, str):
         return check_bandwidth(bandwidth, dataset.d)
     if check_rule(bandwidth) == "auto":
-        scale = choose(dataset, Kernel("gaussian", None))[0]
-    else:
-        of_block = partial(_moments, dataset.count_weight, dataset.pivot)
-        scale = SCALE_RULES[bandwidth](dataset.source.reduce(of_block, add_moments))
+        return choose(dataset, power, None)[0]
+    of_block = partial(_moments, dataset.count_weight, dataset.pivot)
+    scale = SCALE_RULES[bandwidth](dataset.source.reduce(of_block, add_moments))
     return for_kernel(scale, dataset.d, power)
 
 
-def choose(dataset: Dataset, kernel: Kernel) -> tuple[float | Floats, float]:
-    return auto.choose_from(summarise(dataset, auto.sample_size(dataset.d)), kernel)
+def choose(
+    dataset: Dataset, power: int | None, n_clusters: int | None
+) -> tuple[float | Floats, float]:
+    return auto.choose_from(summarise(dataset, auto.sample_size(dataset.d)), power, n_clusters)
 
 
 def summarise(dataset: Dataset, size: int) -> summary.Summary:

@@ -158,10 +158,11 @@ class ModalClustering(ClusterMixin, Estimator):
     ) -> tuple[Any, Cut]:
         if not _is_auto(self.bandwidth):
             return self.bandwidth, cut
+        power = kernel_named(self.kernel).power
         if isinstance(data, Dataset):
-            bandwidth, threshold = blocks.choose(data, kernel_named(self.kernel))
+            bandwidth, threshold = blocks.choose(data, power, self.n_clusters)
         else:
-            bandwidth, threshold = auto.choose(data, weights, *kernel_named(self.kernel))
+            bandwidth, threshold = auto.choose(data, weights, power, self.n_clusters)
         if cut.by is None and _is_auto(self.significance):
             cut = cut._replace(by="significance", value=threshold)
         return bandwidth, cut

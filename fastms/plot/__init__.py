@@ -1,5 +1,7 @@
 """Pictures. Each function takes and returns a matplotlib Axes; matplotlib loads on first use."""
 
+from fastms.plot.basins import basins
+from fastms.plot.hierarchy import persistence, tree
 from fastms.plot.lines import lines
 
-__all__ = ["lines"]
+__all__ = ["basins", "lines", "persistence", "tree"]

@@ -85,6 +85,14 @@ class ClusterTree(Stored):
         return np.exp(self.log_heights - top) - np.exp(self.log_saddle_heights - top)
 
     @cached_property
+    def ranking(self) -> Indices:
+        """The rows, most prominent first: `cut(n_clusters=k)` keeps the first k."""
+        # On logarithms, as the prominence of a low mode may underflow.
+        with np.errstate(divide="ignore"):
+            drops = np.log(-np.expm1(self.log_saddle_heights - self.log_heights))
+        return np.argsort(-(self.log_heights + drops).round(9), kind="stable")
+
+    @cached_property
     def significances(self) -> Floats:
         """By how many standard errors each mode of a kernel estimate tops its saddle."""
         if not isinstance(field := self._field, KernelField):
@@ -167,12 +175,7 @@ class ClusterTree(Stored):
                     "are kept. A smaller bandwidth gives more.",
                     stacklevel=4,
                 )
-            # On logarithms, as the prominence of a low mode may underflow.
-            with np.errstate(divide="ignore"):
-                drops = np.log(-np.expm1(self.log_saddle_heights - self.log_heights))
-            return np.isin(
-                rows, np.argsort(-self.log_heights - drops, kind="stable")[: int(cut.value)]
-            )
+            return np.isin(rows, self.ranking[: int(cut.value)])
         return rows >= 0
 
     def _passes(self, witnesses: Witnesses) -> Passes:

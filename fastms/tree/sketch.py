@@ -39,6 +39,7 @@ class Sketch(NamedTuple):
     log_counts: Floats  # (n,), log S where each point's node stopped
     sides: Indices  # (m, 2), as in `Merges`
     significances: Floats  # (m,)
+    prominences: Floats  # (m,), as counts
     n_nodes: int
 
 
@@ -71,7 +72,8 @@ def sketch(points: Floats, weights: Floats) -> Sketch:
     pairs = np.vstack([pairs, joins[squared_lengths(nodes, joins) < LONGEST_JOIN**2]])
     merges = merge_by_height(_passes(sample, nodes[pairs], basins[pairs]), heights[peaks])
     z = significances(counts, nodes[peaks], merges)
-    return Sketch(basins[places], heights[places], merges.sides, z, len(nodes))
+    prominences = np.exp(heights[peaks]) - np.exp(merges.log_saddle_heights)
+    return Sketch(basins[places], heights[places], merges.sides, z, prominences, len(nodes))
 
 
 def _cover(points: Floats, weights: Floats) -> tuple[Sample, Floats, Indices]:

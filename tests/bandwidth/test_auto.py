@@ -1,0 +1,129 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import make_circles, make_moons
+from sklearn.metrics import adjusted_rand_score
+
+from fastms import KernelDensity, ModalClustering, select_bandwidth
+
+
+def blobs(n=300, d=2, seed=0):
+    labels = np.arange(n) % 3
+    X = np.random.default_rng(seed).normal(size=(n, d))
+    X[:, :2] += np.array([[0, 0], [8, 0], [3, 7]])[labels]
+    return X, labels
+
+
+def score(X, truth, sample_weight=None, **parameters):
+    model = ModalClustering(**parameters).fit(X, sample_weight=sample_weight)
+    return adjusted_rand_score(truth, model.labels_[: len(truth)])
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov", "biweight", "triweight"])
+class TestEveryKernel:
+    def test_two_tiny_groups(self, kernel):
+        assert score(np.c_[[0, 0.1, 0.2, 9, 9.1, 9.2]], [0, 0, 0, 1, 1, 1], kernel=kernel) == 1
+
+    def test_two_repeated_values(self, kernel):
+        model = ModalClustering(kernel=kernel).fit(np.c_[[0.1] * 30 + [5.0] * 30])
+        assert_allclose(model.cluster_centers_[:, 0], [0.1, 5], atol=1e-3)
+
+    def test_sixteen_small_blobs(self, kernel):
+        truth = np.arange(160) % 16
+        X = 10 * np.c_[truth // 4, truth % 4] + np.random.default_rng(0).normal(0, 0.3, (160, 2))
+        assert score(X, truth, kernel=kernel) == 1
+
+    def test_moons(self, kernel):
+        assert score(*make_moons(1000, noise=0.07, random_state=0), kernel=kernel) > 0.97
+
+    def test_a_normal_sample_is_one_cluster(self, kernel):
+        X = np.random.default_rng(0).normal(size=(500, 2))
+        assert np.mean(ModalClustering(kernel=kernel).fit(X).labels_ == 0) > 0.95
+
+    def test_the_choice_passed_back_gives_the_same_fit(self, kernel):
+        model = ModalClustering(kernel=kernel).fit(X := blobs(d=5)[0])
+        again = ModalClustering(model.bandwidth_, kernel, significance=model.significance_).fit(X)
+        assert_array_equal(again.labels_, model.labels_)
+        assert_array_equal(select_bandwidth(X, kernel=kernel), model.bandwidth_)
+        assert_array_equal(KernelDensity("auto", kernel).fit(X).bandwidth_, model.bandwidth_)
+
+
+@pytest.mark.parametrize("d", [1, 2, 3, 8, 20])
+@pytest.mark.parametrize("n", [100, 2000])
+@pytest.mark.parametrize("law", ["normal", "uniform"])
+def test_featureless_samples_are_one_cluster(law, n, d):
+    X = getattr(np.random.default_rng(0), law)(size=(n, d))
+    assert np.mean(ModalClustering().fit(X).labels_ == 0) >= 0.95
+
+
+def test_rings_stay_whole():
+    assert score(*make_circles(2000, noise=0.05, factor=0.5, random_state=0)) > 0.99
+
+
+@pytest.mark.parametrize(("n", "d"), [(600, 50), (45, 100)])
+def test_clusters_are_found_among_many_noisy_features(n, d):
+    assert score(*blobs(n, d)) > 0.9
+
+
+def test_features_in_unrelated_units():
+    X, truth = blobs()
+    assert score(X * [1000, 0.01], truth) > 0.97
+
+
+def test_a_small_far_cluster_is_kept_and_the_rest_stays_whole():
+    X = np.random.default_rng(0).normal(size=(3000, 2))
+    X[:30] += 15
+    assert score(X, np.arange(3000) < 30) == 1
+
+
+def test_a_cluster_too_rare_for_the_sample_is_kept():
+    X, truth = blobs(300_000)
+    X[:60] = X[:60] / 10 + 30
+    truth[:60] = 3
+    labels = ModalClustering().fit(X).labels_
+    assert adjusted_rand_score(truth, labels) > 0.99
+    assert_array_equal(labels == 3, truth == 3)
+
+
+@pytest.mark.parametrize("n_clusters", [1, 2, 3, 7, 40])
+def test_the_bandwidth_serves_a_given_number_of_clusters(n_clusters):
+    assert ModalClustering(n_clusters=n_clusters).fit(blobs()[0]).labels_.max() == n_clusters - 1
+
+
+@pytest.mark.parametrize("far", [1e3, 1e9, -1e12])
+@pytest.mark.parametrize("d", [2, 6])
+def test_an_outlier_changes_nothing(far, d):
+    X, truth = blobs(d=d)
+    assert score(np.vstack([X, np.full(d, far)]), truth) > 0.97
+
+
+@pytest.mark.parametrize("extra", [np.full(300, 7.0), blobs()[0][:, 0] * 2])
+def test_constant_and_collinear_features(extra):
+    X, truth = blobs()
+    assert score(np.column_stack([X, extra]), truth) > 0.97
+
+
+@pytest.mark.parametrize("X", [[[3.0, 4.0]], [[1.0]] * 9, [[0.0], [1.0]], np.eye(3, 40)])
+def test_too_little_to_tell_is_one_cluster(X):
+    assert_array_equal(ModalClustering().fit(X).labels_, 0)
+
+
+@pytest.mark.parametrize("rounded", [[0], [0, 1]])
+def test_rounding_makes_no_clusters(rounded):
+    X, truth = blobs(20_000)
+    X[:, rounded] = X[:, rounded].round()
+    assert score(X, truth) > 0.97
+
+
+@pytest.mark.parametrize("n", [500, 40_000])
+@pytest.mark.parametrize("weights", [(3, 4), (1, 20), (1000, 1001)])
+def test_copying_makes_no_clusters(n, weights):
+    rng = np.random.default_rng(0)
+    model = ModalClustering().fit(rng.normal(size=(n, 2)), sample_weight=rng.integers(*weights, n))
+    assert np.mean(model.labels_ == 0) > 0.95
+
+
+@pytest.mark.parametrize("scale", [1e-9, 0.37, 1e6])
+def test_fractional_weights_find_the_clusters_at_any_scale(scale):
+    X, truth = blobs()
+    assert score(X, truth, np.random.default_rng(0).uniform(0.2, 1, 300) * scale) > 0.97
