@@ -3,19 +3,22 @@
 # Space is cut into cells of a third of a bandwidth, and cells into bricks of 17 a side. A point
 # touches the 8 nodes a side of a B-spline of degree 7, so a brick holds 24 nodes a side: all that
 # its own cells touch. Bricks overlap, and no stencil crosses from one to another. Bricks are
-# found by hashing their keys, which are whole numbers held as doubles.
+# found by hashing their keys, which are whole numbers held as doubles, never -0.
 
 cdef enum:
     CELLS_PER_UNIT = 3
     CELLS = 17
     TAPS = 8
     SIDE = 24
+    BATCH = 64  # points that are placed together
     NEIGHBOURS = 5  # the bricks along an axis from which one is smoothed
 
 BRICK_CELLS, BRICK_SIDE, CELLS_PER_BANDWIDTH = CELLS, SIDE, CELLS_PER_UNIT
 
 # In cells. Farther out, doubles no longer place a point within its cell.
 cdef double LATTICE_EXTENT = 2.0 ** 46
+# Adding this rounds a smaller number to a whole one, which the sum's low bits then hold.
+cdef double ROUNDER = 1.5 * 2.0 ** 52
 
 cdef struct Index:
     double* keys  # (capacity, d)
@@ -23,13 +26,14 @@ cdef struct Index:
     Size count, capacity
     int shift
 
-cdef struct Place:
-    double key[3]
-    double within[3]  # its position in its cell, from 0 to 1
-    Size node  # the first that it touches, within the brick
+cdef struct Places:
+    Size nodes[BATCH]  # the first that each point touches, counted through all bricks, or -1
+    double within[3 * BATCH]  # its position in its cell, from 0 to 1 along each axis
 
-# SPLINE[j, p, i] is the coefficient of t^p in derivative (0, 1, 2, 6)[j] of node i's weight.
-cdef double[4][TAPS][TAPS] SPLINE
+# SPLINE[j][p][i] is the coefficient of t^p in derivative (0, 1, 2, 6)[j] of node i's weight.
+ctypedef double[TAPS][TAPS] Polynomials
+cdef double[4 * TAPS * TAPS + 8] spline_room
+cdef Polynomials* SPLINE = <Polynomials*>((<size_t>&spline_room[0] + 63) & ~(<size_t>63))
 cdef enum:
     SIXTH = 3
 
@@ -74,34 +78,67 @@ cdef inline vd spline_pair(int table, Size p, Size v, vd t) noexcept nogil:
     )
 
 
-cdef inline bint place_of(Place* place, const double* point, Size d, double extent) noexcept nogil:
-    cdef Size k
-    cdef double cells, cell
-    place.node = 0
-    for k in range(d):
-        cells = point[k] * CELLS_PER_UNIT
-        if not fabs(cells) < extent:
+cdef inline uint64_t bits_of(double value) noexcept nogil:
+    cdef uint64_t bits
+    memcpy(&bits, &value, 8)
+    return bits
+
+
+cdef inline bint place(
+    Places* places, Index* index, const double* points, Size count, Size d, bint add
+) noexcept nogil:
+    """Place up to BATCH points. With `add`, return whether all their bricks found room."""
+    cdef double[3 * BATCH] keys, corners
+    cdef double[8] rest
+    cdef vd cells, cell, key, rounder = splat_d(ROUNDER), zero = splat_d(0)
+    # Points are spread a little farther out than they are read.
+    cdef double extent = LATTICE_EXTENT * (2 if add else 1)
+    cdef unsigned inside = ALL_LANES, lanes_inside
+    cdef Size i, k, node, brick
+    for i in range(vectors_for(count * d, LANES_D)):
+        k = i * LANES_D
+        if k + LANES_D <= count * d:
+            cells = load(points + k)
+        else:
+            store(rest, zero)
+            memcpy(rest, points + k, 8 * (count * d - k))
+            cells = load(rest)
+        cells = cells * splat_d(CELLS_PER_UNIT)
+        lanes_inside = le_d(cells * cells, splat_d(extent * extent))
+        inside &= lanes_inside
+        cell = (cells - splat_d(0.5) + rounder) - rounder
+        key = ((cell - splat_d(CELLS // 2)) * splat_d(1.0 / CELLS) + rounder) - rounder
+        store(keys + k, key)
+        store(corners + k, cell - key * splat_d(CELLS) + rounder)
+        store(places.within + k, cells - cell)
+    for i in range(count):
+        places.nodes[i], node = -1, 0
+        for k in range(d if inside != ALL_LANES else 0):
+            node |= not fabs(points[i * d + k] * CELLS_PER_UNIT) <= extent
+        if node:
+            continue
+        brick = find_brick(index, &keys[i * d], d, add)
+        if brick >= 0:
+            for k in range(d):
+                node = node * SIDE + <uint8_t>bits_of(corners[i * d + k])
+            places.nodes[i] = brick * brick_size(d) + node
+        elif add:
             return False
-        cell = floor(cells)
-        place.key[k] = floor((cell + 0.5) * (1.0 / CELLS))
-        place.within[k] = cells - cell
-        place.node = place.node * SIDE + <Size>(cell - CELLS * place.key[k])
     return True
 
 
 cdef inline Size find_brick(Index* index, const double* key, Size d, bint add) noexcept nogil:
     """The brick's number, or -1 if it is absent and cannot be added."""
-    cdef uint64_t slot = 0
+    cdef uint64_t slot = 0, differ
     cdef Size k, brick
-    cdef bint same
     for k in range(d):
-        slot = (slot + <uint64_t><int64_t>key[k]) * 0x9E3779B97F4A7C15ULL
+        slot = (slot + bits_of(key[k] + ROUNDER)) * 0x9E3779B97F4A7C15ULL
     slot >>= index.shift
     while index.slots[slot]:
-        brick, same = index.slots[slot] - 1, True
+        brick, differ = index.slots[slot] - 1, 0
         for k in range(d):
-            same &= index.keys[brick * d + k] == key[k]
-        if same:
+            differ |= bits_of(index.keys[brick * d + k]) ^ bits_of(key[k])
+        if not differ:
             return brick
         slot = (slot + 1) & (~(<uint64_t>0) >> index.shift)
     if not add or index.count == index.capacity:
@@ -127,7 +164,7 @@ cdef class Bricks:
         self.d = keys.shape[1]
         if not 1 <= self.d <= 3 or capacity >= 1 << 30:
             raise ValueError("A lattice has one to three features, and fewer than 2^30 bricks.")
-        cdef int bits = int(8 * capacity + 255).bit_length()
+        cdef int bits = int(8 * capacity + 1023).bit_length()
         self.all_keys = np.empty((capacity, self.d))
         self.slots = np.zeros(<Size>1 << bits, dtype=np.int32)
         self.index = Index(
@@ -171,25 +208,24 @@ cdef struct SpreadJob:
 cdef inline void spread_rows(
     SpreadJob* job, Slab* slab, Size first, Size end, Size d
 ) noexcept nogil:
-    cdef Place place
+    cdef Places places
     cdef double[3][TAPS] taps
     cdef double* nodes
     cdef double* row
     cdef double weight
     cdef vd last, plane
-    cdef Size at, i, j, k, v, brick
-    for at in range(first, end):
-        weight = job.weights[at] if job.weights else 1
-        if weight == 0 or not place_of(&place, job.points + at * d, d, 2 * LATTICE_EXTENT):
+    cdef Size at, i, j, k, v
+    if not place(&places, &slab.index, job.points + first * d, end - first, d, True):
+        slab.overflowed = True
+        return
+    for at in range(end - first):
+        weight = job.weights[first + at] if job.weights else 1
+        if weight == 0 or places.nodes[at] < 0:
             continue
-        brick = find_brick(&slab.index, &place.key[0], d, True)
-        if brick < 0:
-            slab.overflowed = True
-            return
-        slab.occupied[brick * brick_size(d) + place.node] = 1
-        nodes = slab.masses + brick * brick_size(d) + place.node
+        slab.occupied[places.nodes[at]] = 1
+        nodes = slab.masses + places.nodes[at]
         for k in range(d):
-            spline_weights(&taps[k][0], 0, place.within[k])
+            spline_weights(&taps[k][0], 0, places.within[at * d + k])
         for v in range(TAPS // LANES_D):
             last = load(&taps[d - 1][v * LANES_D]) * splat_d(weight)
             for i in range(TAPS if d == 3 else 1):
@@ -203,8 +239,8 @@ cdef void spread_task(void* data, Size task, Worker* worker) noexcept nogil:
     cdef SpreadJob* job = <SpreadJob*>data
     cdef Slab slab = job.slabs[task]
     cdef Size last, first = job.n * task // job.n_slabs, end = job.n * (task + 1) // job.n_slabs
-    while first < end and not slab.overflowed and not stopped(worker):
-        last = min(first + ROWS_PER_TASK, end)
+    while first < end and not slab.overflowed and (first // BATCH % 128 or not stopped(worker)):
+        last = min(first + BATCH, end)
         if job.d == 1:
             spread_rows(job, &slab, first, last, 1)
         elif job.d == 2:
@@ -215,7 +251,9 @@ cdef void spread_task(void* data, Size task, Worker* worker) noexcept nogil:
     job.slabs[task] = slab
 
 
-def spread(const double[:, ::1] points not None, const double[::1] weights, Size n_slabs, Size room):
+def spread(
+    const double[:, ::1] points not None, const double[::1] weights, Size n_slabs, Size room
+):
     """For each of `n_slabs` runs of rows: its bricks' keys, masses, and occupied cells.
 
     It returns None if a run needs more than `room` bricks.

@@ -25,40 +25,40 @@ cdef inline Size shared_label(const int32_t* corner, Size d) noexcept nogil:
 
 cdef inline void climb_cells(CellJob* job, Size first, Size end, Size d) noexcept nogil:
     """Climbs take their steps in turn, so that the processor can overlap them."""
-    cdef Place place
+    cdef Places places
     cdef Reading reading
-    cdef int32_t[64] active
-    cdef uint8_t[64] slow
-    cdef Size i, at, k, node, n_going, n_active = end - first, step = 0
-    cdef double* point
+    cdef double[3 * BATCH] points
+    cdef Size[BATCH] rows
+    cdef uint8_t[BATCH] slow
+    cdef Size i, k, row, node, n_going, n_active = end - first, step = 0
     cdef double length2, rate
+    cdef bint trusted
+    memcpy(points, job.points + first * d, 8 * n_active * d)
     for i in range(n_active):
-        active[i], slow[i] = i, False
+        rows[i], slow[i] = first + i, False
     while n_active:
+        place(&places, job.surface.index, points, n_active, d, False)
         n_going = 0
         for i in range(n_active):
-            at, point = first + active[i], job.points + (first + active[i]) * d
-            node = locate(job.surface.index, &place, point, d)
-            job.labels[at] = shared_label(job.corners + node, d) if node >= 0 else -1
-            job.steps[at] = step
-            if node < 0 or job.labels[at] >= 0 or step == job.max_steps:
+            row, node = rows[i], places.nodes[i]
+            job.labels[row] = shared_label(job.corners + node, d) if node >= 0 else -1
+            job.steps[row] = step
+            if node < 0 or job.labels[row] >= 0 or step == job.max_steps:
                 continue
-            if slow[active[i]]:
-                if not read_log(&reading, &job.surface, node, &place, d, 2):
-                    continue
-            elif not read_log(&reading, &job.surface, node, &place, d, 1):
-                continue
+            if slow[i]:
+                trusted = read_log(&reading, &job.surface, node, &places.within[i * d], d, 2)
+            else:
+                trusted = read_log(&reading, &job.surface, node, &places.within[i * d], d, 1)
             length2, rate = dot(&reading.slope[0], &reading.slope[0], d), 1
-            if length2 < 1e-22:
+            if not trusted or length2 < 1e-22:
                 continue
-            if slow[active[i]]:
+            if slow[i]:
                 rate = leap(&reading.slope[0], &reading.bend[0], d, job.trust)
             for k in range(d):
-                point[k] += reading.slope[k]
-            slow[active[i]] = 4 * length2 < job.trust * job.trust
-            if rate == 1 or dot(&reading.slope[0], &reading.slope[0], d) > 1e-7:
-                active[n_going] = active[i]
-                n_going += 1
+                job.points[row * d + k] += reading.slope[k]
+                points[n_going * d + k] = job.points[row * d + k]
+            rows[n_going], slow[n_going] = row, 4 * length2 < job.trust * job.trust
+            n_going += rate == 1 or dot(&reading.slope[0], &reading.slope[0], d) > 1e-7
         n_active, step = n_going, step + 1
 
 
@@ -93,20 +93,24 @@ def climb_lattice(
     if m:
         job = CellJob(
             surface_of(bricks, values, d, limits), &corners[0], &points[0, 0],
-            <int64_t*>address(labels), <int32_t*>address(steps), NULL, m, max_steps, 64, trust,
+            <int64_t*>address(labels), <int32_t*>address(steps), NULL, m, max_steps, BATCH, trust,
         )
-        run(climb_cells_task, &job, vectors_for(m, 64), 200.0 * m * d * d)
+        run(climb_cells_task, &job, vectors_for(m, BATCH), 200.0 * m * d * d)
     return labels, steps
 
 
 cdef inline void look_up_rows(CellJob job, Size first, Size end, Size d) noexcept nogil:
-    cdef Place place
-    cdef Size i, node, label
-    for i in range(first, end):
-        node = locate(job.surface.index, &place, job.points + i * d, d)
-        label = job.labels[i] = shared_label(job.corners + node, d) if node >= 0 else -1
-        if not job.seen[label + 1]:
-            job.seen[label + 1] = True
+    cdef Places places
+    cdef Size i, node, label, count
+    while first < end:
+        count = min(end - first, BATCH)
+        place(&places, job.surface.index, job.points + first * d, count, d, False)
+        for i in range(count):
+            node = places.nodes[i]
+            label = job.labels[first + i] = shared_label(job.corners + node, d) if node >= 0 else -1
+            if not job.seen[label + 1]:
+                job.seen[label + 1] = True
+        first += count
 
 
 cdef void look_up_task(void* data, Size task, Worker* _worker) noexcept nogil:

@@ -18,7 +18,7 @@ cdef struct Reading:
 
 
 cdef inline void read_derivatives(
-    Reading* out, const double* nodes, const Place* place, Size d, int order, int first_table
+    Reading* out, const double* nodes, const double* within, Size d, int order, int first_table
 ) noexcept nogil:
     """The sum and its derivatives up to `order`. `first_table` stands for the first derivative."""
     cdef double[3][3][TAPS] taps  # by axis, counted so that the last is 2, and by derivative
@@ -30,7 +30,7 @@ cdef inline void read_derivatives(
     cdef Size i, j, k, v
     for k in range(d):
         for p in range(order + 1):
-            spline_weights(&taps[3 - d + k][p][0], first_table if p == 1 else p, place.within[k])
+            spline_weights(&taps[3 - d + k][p][0], first_table if p == 1 else p, within[k])
     for p in range(3):
         for q in range(3):
             for r in range(3):
@@ -67,24 +67,16 @@ cdef inline void read_derivatives(
             out.bend[k] = out.bend[(j + d - 3) * d + i + d - 3] = sum_lanes(total[p][q][2 - p - q])
 
 
-cdef inline Size locate(Index* index, Place* place, const double* point, Size d) noexcept nogil:
-    """The first node that a point touches, counted through all bricks, or -1 off the lattice."""
-    if not place_of(place, point, d, LATTICE_EXTENT):
-        return -1
-    cdef Size brick = find_brick(index, &place.key[0], d, False)
-    return brick * brick_size(d) + place.node if brick >= 0 else -1
-
-
 cdef inline bint read_log(
-    Reading* out, Surface* surface, Size node, const Place* place, Size d, int order
+    Reading* out, Surface* surface, Size node, const double* within, Size d, int order
 ) noexcept nogil:
     """Read the sum and the derivatives of its logarithm. Return whether they can be trusted."""
     cdef Reading sixth
     cdef double roughness = 0
     cdef Size j, k
-    read_derivatives(out, surface.values + node, place, d, order, 1)
+    read_derivatives(out, surface.values + node, within, d, order, 1)
     if out.total < surface.high:
-        read_derivatives(&sixth, surface.values + node, place, d, 1, SIXTH)
+        read_derivatives(&sixth, surface.values + node, within, d, 1, SIXTH)
         for k in range(d):
             roughness += fabs(sixth.slope[k])
         if not (out.total > surface.low and roughness <= surface.roughest * out.total):
@@ -116,12 +108,15 @@ cdef struct ReadJob:
 
 
 cdef inline void read_rows(ReadJob job, Size task, Size d, int order) noexcept nogil:
-    cdef Place place
+    cdef Places places
     cdef Reading reading
     cdef Size i, k, node
+    cdef const double* within
     for i in range(task * 2048, min(task * 2048 + 2048, job.m)):
-        node = locate(job.surface.index, &place, job.points + i * d, d)
-        if node < 0 or not read_log(&reading, &job.surface, node, &place, d, order):
+        if i % BATCH == 0:
+            place(&places, job.surface.index, job.points + i * d, min(job.m - i, BATCH), d, False)
+        node, within = places.nodes[i % BATCH], &places.within[i % BATCH * d]
+        if node < 0 or not read_log(&reading, &job.surface, node, within, d, order):
             job.totals[i] = NAN
             continue
         job.totals[i] = reading.total

@@ -76,10 +76,10 @@ def _with_margin(masses: Masses) -> Floats:
         low, high = along[:, :MARGIN_CELLS], along[:, CELLS - MARGIN_CELLS :]
         others = tuple(range(1, d + 1))
         reaches.append({0: np.ones(n, dtype=bool), -1: low.any(others), 1: high.any(others)})
-    keys = [
-        masses.keys[np.all([reaches[axis][step] for axis, step in enumerate(steps)], axis=0)] + steps
-        for steps in itertools.product((0, -1, 1), repeat=d)
-    ]
+    keys = []
+    for steps in itertools.product((0, -1, 1), repeat=d):
+        close = np.all([reaches[axis][step] for axis, step in enumerate(steps)], axis=0)
+        keys.append(masses.keys[close] + steps)
     return compiled.group_rows(np.concatenate(keys))[0]
 
 

@@ -27,24 +27,23 @@ class Cells:
     def __init__(self, terrain: LatticeTerrain, summits: Summits) -> None:
         self.trust, self.lattice = terrain.trust, terrain.lattice
         self.corners = np.full(self.lattice.values.size, -1, dtype=np.int32)
-        self.nodes, points = self._occupied_corners()
-        _progress.expect(len(points))
+        bands = self._bands()
+        self.nodes = np.concatenate(bands)
+        _progress.expect(len(self.nodes))
         # Until the ends are polished, a label names the bin in which a climb ended.
-        bins, ends, start = points[:0], [], 0
-        while start < len(points):
-            size = min(max(start, FIRST_BAND), max(len(points) // BANDS, 4 * FIRST_BAND))
-            band = slice(start, start + size)
-            labels = self._climb(points[band], summits)
+        bins, ends = self.lattice.keys[:0], []
+        for band in bands:
+            points = self._positions(band)
+            labels = self._climb(points, summits)
             loose = np.flatnonzero(labels < 0)
             if len(loose):
-                stopped, known = points[band][loose], len(bins)
+                stopped, known = points[loose], len(bins)
                 bins, places = compiled.group_rows(np.vstack([bins, np.rint(stopped / SAME_END)]))
                 labels[loose] = places = places[known:]
                 ends.append(np.empty((len(bins) - known, points.shape[1])))
                 ends[-1][places[places >= known] - known] = stopped[places >= known]
-            self.corners[self.nodes[band]] = labels
+            self.corners[band] = labels
             _progress.finish(len(labels))
-            start += size
         self.renumber(summits.settle(np.concatenate(ends)))
 
     def renumber(self, table: Indices) -> None:
@@ -80,8 +79,8 @@ class Cells:
         summits.converged &= not (steps[labels < 0] == summits.max_iter).any()
         return labels
 
-    def _occupied_corners(self) -> tuple[Indices, Floats]:
-        """Their places in `corners` and their positions, highest first."""
+    def _bands(self) -> list[Indices]:
+        """The corners of the occupied cells: bands by falling height, each in memory order."""
         lattice, d = self.lattice, self.lattice.keys.shape[1]
         strides = SIDE ** np.arange(d)[::-1]
         wanted = lattice.occupied.flatten()
@@ -89,11 +88,17 @@ class Cells:
             wanted[stride:] |= wanted[:-stride].copy()
         nodes = np.flatnonzero(wanted)
         heights = lattice.values.reshape(-1)[nodes + CORNER_NODE * strides.sum()]
-        nodes = nodes[np.argsort(-heights)]
+        edges, widest = [FIRST_BAND], max(len(nodes) // BANDS, 4 * FIRST_BAND)
+        while edges[-1] < len(nodes):
+            edges.append(edges[-1] + min(edges[-1], widest))
+        return [np.sort(band) for band in np.split(nodes[np.argsort(-heights)], edges[:-1])]
+
+    def _positions(self, nodes: Indices) -> Floats:
+        d = self.lattice.keys.shape[1]
         points = np.empty((len(nodes), d))
         rest = nodes.astype(np.uint32)
         for axis in reversed(range(d)):
             points[:, axis] = rest - SIDE * (rest := rest // SIDE)
-        points += (CELLS * lattice.keys).take(rest, axis=0)
+        points += CELLS * self.lattice.keys.take(rest, axis=0)
         points *= SPACING
-        return nodes, points
+        return points
