@@ -42,7 +42,7 @@ def chart(field: BlockField, max_iter: int) -> tuple[Basins, Atlas, Members]:
 
 def _rank(field: BlockField, summits: Summits, sizes: Floats) -> tuple[Atlas, Indices, Indices]:
     kept, table = rank(summits, sizes > 0)
-    return Atlas(field, summits.points[kept], summits.rates[kept], summits.max_iter), kept, table
+    return Atlas.of(field, summits, kept, table), kept, table
 
 
 def _looked_up(labels: np.ndarray, start: int, rows: Rows) -> Indices:

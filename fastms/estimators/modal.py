@@ -204,7 +204,7 @@ class ModalClustering(ClusterMixin, Estimator):
     def _pack(self, state: dict[str, Any]) -> None:
         state.pop("_tree", None)
         if "_atlas" in state:
-            state["_atlas"] = self._atlas.modes, self._atlas.rates, self._atlas.max_iter
+            state["_atlas"] = self._atlas.packed()
             state["_members"] = self._members and self._members.packed()
 
     def _unpack(self, state: dict[str, Any]) -> None:

@@ -20,6 +20,7 @@ from fastms.modes.waves import Waves
 
 MAX_ITER = 1000
 EQUAL_HEIGHTS = 1e-9
+FAR = 1e8
 
 
 class Basins(NamedTuple):
@@ -31,18 +32,49 @@ class Basins(NamedTuple):
 
 
 class Atlas(Uncached):
-    """The modes of a field's own rows, and what sends later queries to them quickly."""
+    """The modes of a field's own rows, and what sends later queries to them quickly.
 
-    def __init__(self, field: KernelField, modes: Floats, rates: Floats, max_iter: int) -> None:
+    `stalls` are the other places on plateaus where climbs ended; `owners` are their modes.
+    """
+
+    def __init__(
+        self,
+        field: KernelField,
+        modes: Floats,
+        rates: Floats,
+        stalls: Floats,
+        owners: Indices,
+        max_iter: int,
+    ) -> None:
         self.field, self.modes, self.rates, self.max_iter = field, modes, rates, max_iter
+        self.stalls, self.owners = stalls, owners
         self.cells: Cells | None = None
+
+    @classmethod
+    def of(cls, field: KernelField, summits: Summits, kept: Indices, table: Indices) -> "Atlas":
+        """From the results of `rank`."""
+        stalled = table[:-1] >= 0
+        stalled[kept] = False
+        stalls = summits.points[stalled], table[:-1][stalled]
+        return cls(field, summits.points[kept], summits.rates[kept], *stalls, summits.max_iter)
+
+    def packed(self) -> tuple:
+        """The arguments that follow the field."""
+        return self.modes, self.rates, self.stalls, self.owners, self.max_iter
 
     @cached_property
     def tree(self) -> compiled.Tree:
-        return compiled.Tree(self.modes)
+        return compiled.Tree(np.vstack([self.modes, self.stalls]))
+
+    @cached_property
+    def horizon(self) -> float:
+        """Farther out, rounding would hide which row is the nearest."""
+        return FAR * (1 + np.abs(self.modes).max())
 
     def labels(self, points: Floats) -> Indices:
         """Climb from each point. A mode that no row reached counts as the nearest that one did."""
+        if max(points.max(), -points.min()) > self.horizon:
+            points = points / np.maximum(np.abs(points).max(axis=1) / self.horizon, 1)[:, None]
         terrain = terrain_of(self.field, len(points))
         summits = Summits(terrain, self.max_iter)
         summits.add(self.modes, np.zeros(len(self.modes)), self.rates)
@@ -58,7 +90,9 @@ class Atlas(Uncached):
         return labels if len(summits.points) == len(self.modes) else self._table(summits)[labels]
 
     def _table(self, summits: Summits) -> Indices:
-        return np.append(compiled.nearest(self.tree, summits.points)[0], -1)
+        known = np.arange(len(self.modes))
+        nearest = compiled.nearest(self.tree, summits.points[len(known) :])[0]
+        return np.concatenate([known, np.append(known, self.owners)[nearest], [-1]])
 
 
 def find_basins(field: Density, starts: Floats | None = None, max_iter: int = MAX_ITER) -> Basins:
@@ -93,7 +127,7 @@ def chart(field: KernelField, max_iter: int) -> tuple[Basins, Atlas]:
         found = _settle(terrain, summits, sample.points, sample.all_weights())
         kept, table = rank(summits, np.bincount(found, minlength=len(summits.points)) > 0)
         labels = np.append(table[found], -1)[places]
-    atlas = Atlas(field, summits.points[kept], summits.rates[kept], max_iter)
+    atlas = Atlas.of(field, summits, kept, table)
     atlas.cells = cells
     if rows.weights is not None and len(unplaced := np.flatnonzero(labels < 0)):
         labels[unplaced] = atlas.labels(rows.points[unplaced])

@@ -10,55 +10,90 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from fastms._types import Floats, Indices
+from fastms.core import compiled
+from fastms.densities.field import reciprocal
 from fastms.modes.summits import Summits
+from fastms.modes.terrain import Terrain
 
 LEAST_FLAT_RATE = 0.99
 NEIGHBOURS = 8
-REACH = 3.0  # in units of the terrain
-STEPS_TO_THE_RIDGE = 8
+STEPS_TO_THE_RIDGE = 16
+# Not a half: the middle of two ripples of evenly spaced data may be the top of a third.
+SECTION = 0.381966
+# In units of the terrain.
+REACH = 3.0
+PROBES = 1.0, 2.0
 
 
 def representatives(summits: Summits) -> Indices:
     """For each summit, the one that stands for its mode."""
-    terrain, noise = summits.terrain, summits.terrain.height_noise
-    flat = np.flatnonzero(summits.rates > LEAST_FLAT_RATE)
-    links = flat[_level_pairs(summits, flat)] if len(flat) > 1 else np.empty((0, 2), np.int64)
+    links = _level_pairs(summits, _maybe_flat(summits))
     if not len(links):
         return np.arange(len(summits.points))
-
-    # A step off the plateau's edge may lead on and up.
-    members = np.unique(links)
-    d = summits.points.shape[1]
-    axes = terrain.unit * np.vstack([np.eye(d)[:3], -np.eye(d)[:3]])
-    probes = (summits.points[members, None] + axes).reshape(-1, d)
-    members = np.repeat(members, len(axes))
-    rising = terrain.field.evaluate(probes, 0).log_density > summits.log_heights[members] + 2 * noise
-    members, reached = members[rising], summits.settle(probes[rising])
-    rise = summits.log_heights[reached] - summits.log_heights[members]
-    groups = _components(links, len(summits.points))
-    # Only the best way out counts, or a plateau would join the modes on either side of it.
-    ways_out = np.lexsort((-rise, groups[members]))
-    ways_out = ways_out[np.unique(groups[members[ways_out]], return_index=True)[1]]
-    ways_out = ways_out[rise[ways_out] > 100 * noise]
-    links = np.vstack([links, np.column_stack([members, reached])[ways_out]])
+    links = np.vstack([links, _ways_out(summits, links)])
     return _most_central_of_highest(summits, _components(links, len(summits.points)))
 
 
+def _maybe_flat(summits: Summits) -> Indices:
+    """The summits that may have a flat direction, and whose height another such one has."""
+    # Without the Jacobian, a rate is only that of the direction in which the climb arrived.
+    rates = summits.rates if summits.terrain.has_jacobian else summits.rate_bounds
+    flat = np.flatnonzero(rates > LEAST_FLAT_RATE)
+    flat = flat[np.argsort(summits.log_heights[flat])]
+    tied = np.diff(summits.log_heights[flat]) <= _slack(summits.terrain)
+    return np.union1d(flat[:-1][tied], flat[1:][tied])
+
+
+def _slack(terrain: Terrain) -> float:
+    return 30 * terrain.height_noise
+
+
 def _level_pairs(summits: Summits, flat: Indices) -> Indices:
-    terrain = summits.terrain
-    points, heights = summits.points[flat], summits.log_heights[flat]
-    slack = 30 * terrain.height_noise
+    if not len(flat):
+        return np.empty((0, 2), np.int64)
+    terrain, points, heights = summits.terrain, summits.points, summits.log_heights
     # Crowds of ends would hide the gaps between them, so a thinned set is linked as well.
-    thinned = np.unique(np.floor(points / terrain.unit), axis=0, return_index=True)[1]
-    pairs = np.vstack(
-        [rows[_near_pairs(points[rows], terrain.unit)] for rows in (np.arange(len(flat)), thinned)]
-    )
-    pairs = pairs[np.abs(np.diff(heights[pairs])[:, 0]) <= slack]
-    middles = points[pairs].mean(axis=1)
-    for _ in range(STEPS_TO_THE_RIDGE if len(pairs) else 0):
-        step = terrain.step(middles, False, True, None)
-        middles = middles + step.shift
-    return pairs[step.log_density >= heights[pairs].min(axis=1) - slack] if len(pairs) else pairs
+    thinned = flat[compiled.merge_within(points[flat], heights[flat], terrain.unit)[0]]
+    pairs = np.vstack([rows[_near_pairs(points[rows], terrain.unit)] for rows in (flat, thinned)])
+    pairs = pairs[np.abs(np.diff(heights[pairs])[:, 0]) <= _slack(terrain)]
+    chords = points[pairs[:, 1]] - points[pairs[:, 0]]
+    ridge = _ridge(terrain, points[pairs[:, 0]] + SECTION * chords, _directions(chords))[1]
+    return pairs[np.abs(ridge - heights[pairs].mean(axis=1)) <= _slack(terrain)]
+
+
+def _ways_out(summits: Summits, links: Indices) -> Indices:
+    """Links from plateaus to the higher summits that a step past their edge leads to."""
+    terrain, groups = summits.terrain, _components(links, len(summits.points))
+    members = links.ravel()
+    onward = _directions(summits.points[members] - summits.points[links[:, ::-1].ravel()])
+    probes = np.vstack([summits.points[members] + far * terrain.unit * onward for far in PROBES])
+    members = np.tile(members, len(PROBES))
+    probes, heights = _ridge(terrain, probes, np.tile(onward, (len(PROBES), 1)))
+    rising = heights > summits.log_heights[members] + 2 * terrain.height_noise
+    members, reached = members[rising], summits.settle(probes[rising])
+    rise = summits.log_heights[reached] - summits.log_heights[members]
+    # Only the best way out counts, or a plateau would join the modes on either side of it.
+    best = np.lexsort((-rise, groups[members]))
+    best = best[np.unique(groups[members[best]], return_index=True)[1]]
+    return np.column_stack([members, reached])[best[rise[best] > 3 * _slack(terrain)]]
+
+
+def _ridge(terrain: Terrain, points: Floats, along: Floats) -> tuple[Floats, Floats]:
+    """Move each point up, at right angles to its direction. Return the points and log heights."""
+    heights, rows = np.empty(len(points)), np.arange(len(points))
+    for _ in range(STEPS_TO_THE_RIDGE):
+        if not len(rows):
+            break
+        step = terrain.step(points[rows], False, True, None)
+        across = step.shift - along[rows] * (step.shift * along[rows]).sum(axis=1, keepdims=True)
+        heights[rows] = step.log_density
+        points[rows] += across
+        rows = rows[(across**2).sum(axis=1) > 0.01 * terrain.height_noise * terrain.unit**2]
+    return points, heights
+
+
+def _directions(chords: Floats) -> Floats:
+    return chords * reciprocal(np.linalg.norm(chords, axis=1))[:, None]
 
 
 def _near_pairs(points: Floats, unit: float) -> Indices:
@@ -76,7 +111,7 @@ def _most_central_of_highest(summits: Summits, groups: Indices) -> Indices:
     points, heights = summits.points, summits.log_heights
     tops = np.full(groups.max() + 1, -np.inf)
     np.maximum.at(tops, groups, heights)
-    high = heights >= tops[groups] - 30 * summits.terrain.height_noise
+    high = heights >= tops[groups] - _slack(summits.terrain)
     centres = np.zeros((len(tops), points.shape[1]))
     np.add.at(centres, groups[high], points[high])
     centres /= np.bincount(groups[high])[:, None]

@@ -34,6 +34,7 @@ class Summits:
         self.points = np.empty((0, terrain.field.n_features_in_))
         self.log_heights = np.empty(0)
         self.rates = np.empty(0)
+        self.rate_bounds = np.empty(0)
         self.n_iter = 0
         self.converged = True
         self._tree: compiled.Tree | None = None
@@ -83,17 +84,22 @@ class Summits:
         polished.labels[new] = len(self.points) + groups
         climb.labels[rows] = polished.labels
         new = new[leaders]
-        self.add(polished.ends[new], polished.log_heights[new], polished.rates[new])
+        rates, bounds = polished.rates[new], polished.rate_bounds[new]
+        self.add(polished.ends[new], polished.log_heights[new], rates, bounds)
 
     def reorder(self, order: Indices) -> Indices:
         """Put the summits in this order. Return each one's new number."""
         self.points, self.log_heights = self.points[order], self.log_heights[order]
-        self.rates, self._tree = self.rates[order], None
+        self.rates, self.rate_bounds, self._tree = self.rates[order], self.rate_bounds[order], None
         return np.argsort(order)
 
-    def add(self, points: Floats, log_heights: Floats, rates: Floats) -> None:
+    def add(
+        self, points: Floats, log_heights: Floats, rates: Floats, bounds: Floats | None = None
+    ) -> None:
+        """`bounds` on the rates in every direction are needed unless the rates are the slowest."""
         if len(points):
             self.points = np.vstack([self.points, points])
             self.log_heights = np.append(self.log_heights, log_heights)
             self.rates = np.append(self.rates, np.minimum(rates, 1))
+            self.rate_bounds = np.append(self.rate_bounds, rates if bounds is None else bounds)
             self._tree = None
