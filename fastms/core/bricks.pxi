@@ -173,10 +173,6 @@ cdef class Bricks:
         for i in range(keys.shape[0]):
             find_brick(&self.index, &keys[i, 0], self.d, True)
 
-    @property
-    def keys(self):
-        return self.all_keys[:self.index.count]
-
     def find(self, const double[:, ::1] keys not None):
         """The number of each key, or -1."""
         self.check(keys.shape[1], self.index.count * brick_size(self.d))

@@ -1,0 +1,1 @@
+from fastms.core._baseline import *  # noqa: F403

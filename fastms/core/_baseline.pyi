@@ -1,0 +1,88 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastms._types import Floats, Indices, Mask
+
+LEAP_FEATURES: int
+BRICK_CELLS: int
+BRICK_SIDE: int
+CELLS_PER_BANDWIDTH: int
+
+def openmp_threads() -> int: ...
+def affine(rows: NDArray[Any], origin: Floats, factor: Floats, limit: float) -> Floats: ...
+def hash_rows(points: Floats) -> Floats: ...
+def group_rows(
+    points: Floats, bin_size: float = 0, wanted: Mask | None = None
+) -> tuple[Floats, Indices]: ...
+def relabel(table: Indices, labels: Indices, out: Indices | None = None) -> Indices: ...
+def merge_within(
+    points: Floats, scores: Floats | None, radius: float
+) -> tuple[Indices, Indices]: ...
+
+class Tree:
+    def __init__(
+        self,
+        points: Floats,
+        weights: Floats | None = None,
+        leaf_size: int = 16,
+        leaf_radius: float = ...,
+        summed: bool = True,
+    ) -> None: ...
+
+def window_sums(sources: Tree, queries: Floats, radius: float) -> Floats: ...
+def window_means(points: Floats, sums: Floats, tolerance: float) -> tuple[Floats, Mask]: ...
+def smooth_sums(
+    sources: Tree,
+    queries: Floats,
+    power: int,
+    order: int,
+    tolerance: float,
+    log_floors: Floats | None = None,
+) -> tuple[Floats, Floats, Floats]: ...
+def nearest(sources: Tree, queries: Floats) -> tuple[Indices, Floats]: ...
+def enclosing_radii(sources: Tree, queries: Floats, weight: float) -> Floats: ...
+def take_strides(
+    points: Floats,
+    memory: Floats,
+    shifts: Floats,
+    rate_bounds: Floats,
+    jacobians: Floats | None,
+    trust: float,
+    tolerance: float,
+    stall: float,
+) -> NDArray[np.uint8]: ...
+
+class TaggedPoints:
+    def __init__(self, points: Floats, tags: Indices) -> None: ...
+    def nearest(
+        self, queries: Floats, reach: float, ratio: float, farthest: float
+    ) -> tuple[Indices, Floats, Floats]: ...
+
+class Bricks:
+    def __init__(self, keys: Floats, spare: int = 0) -> None: ...
+    def find(self, keys: Floats) -> Indices: ...
+
+def spread(
+    points: Floats, weights: Floats | None, n_slabs: int, room: int
+) -> list[tuple[Floats, Floats, Mask]] | None: ...
+def add_bricks(
+    masses: Floats, occupied: Mask, places: Indices, more_masses: Floats, more_occupied: Mask
+) -> None: ...
+def smooth_axis(values: Floats, neighbours: Indices, filters: Floats) -> Floats: ...
+def read_lattice(
+    bricks: Bricks, values: Floats, limits: tuple[float, float, float], points: Floats, order: int
+) -> tuple[Floats, Floats, Floats]: ...
+def climb_lattice(
+    bricks: Bricks,
+    values: Floats,
+    limits: tuple[float, float, float],
+    corners: NDArray[np.int32],
+    points: Floats,
+    trust: float,
+    max_steps: int,
+) -> tuple[Indices, NDArray[np.int32]]: ...
+def look_up_cells(
+    bricks: Bricks, corners: NDArray[np.int32], n_labels: int, points: Floats, labels: Indices
+) -> Mask: ...

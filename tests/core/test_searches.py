@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from fastms.core import compiled
+
+DIMENSIONS = [1, 2, 3, 6, 7, 40]
+
+
+def points(n, d, seed):
+    return np.random.default_rng(seed).normal(size=(n, d)) / d**0.5
+
+
+@pytest.mark.parametrize("d", DIMENSIONS)
+@pytest.mark.parametrize("n", [1, 9, 2000])
+def test_nearest_is_the_first_of_the_closest(d, n):
+    X, Q = np.rint(points(n, d, 0) * 8), np.rint(points(777, d, 1) * 12)
+    found, gaps2 = compiled.nearest(compiled.Tree(X), Q)
+    expected = cdist(Q, X, "sqeuclidean")
+    np.testing.assert_array_equal(found, expected.argmin(axis=1))
+    np.testing.assert_array_equal(gaps2, expected.min(axis=1))
+
+
+@pytest.mark.parametrize("d", DIMENSIONS)
+@pytest.mark.parametrize("weight", [1, 40, 2500])
+def test_enclosing_radii_count_weights_as_repeats(d, weight):
+    X, counts = points(1500, d, 0), np.random.default_rng(1).integers(1, 4, 1500)
+    expected = np.sort(cdist(X, np.repeat(X, counts, axis=0)), axis=1)[:, weight - 1]
+    found = compiled.enclosing_radii(compiled.Tree(X, counts.astype(float)), X, weight)
+    np.testing.assert_allclose(found, expected, rtol=1e-13)
+
+
+@pytest.mark.parametrize("d", DIMENSIONS)
+@pytest.mark.parametrize(("reach", "ratio"), [(0.1, 8.0), (1.2, 1.5)])
+def test_tagged_points_give_the_nearest_tag_and_its_rival(d, reach, ratio):
+    X = points(3000, d, 0)
+    Q = X[:500] + points(500, d, 1) * np.linspace(0, 1, 500)[:, None]
+    tags = np.floor(X[:, 0] * 2 * d**0.5).astype(int) % 5
+    found, gaps, rivals = compiled.TaggedPoints(X, tags).nearest(Q, reach, ratio, 4.0)
+    every = cdist(Q, X)
+    near = every.min(axis=1) < reach
+    np.testing.assert_array_equal(found, np.where(near, tags[every.argmin(axis=1)], -1))
+    np.testing.assert_allclose(gaps[near], every.min(axis=1)[near])
+    others = np.where(tags == found[:, None], 4.0, every).min(axis=1)
+    np.testing.assert_allclose(rivals[near], np.minimum(others, ratio * gaps)[near])
+
+
+@pytest.mark.parametrize("d", DIMENSIONS)
+def test_merging_is_greedy_by_score(d):
+    X, scores = points(800, d, 0), np.random.default_rng(1).random(800)
+    radius, leaders, groups = 0.2 * d**0.5, [], np.full(800, -1)
+    for row in np.argsort(-scores):
+        if groups[row] < 0:
+            groups[(groups < 0) & (cdist(X[[row]], X)[0] <= radius)] = len(leaders)
+            leaders.append(row)
+    found = compiled.merge_within(X, scores, radius)
+    np.testing.assert_array_equal(found[0], leaders)
+    np.testing.assert_array_equal(found[1], groups)

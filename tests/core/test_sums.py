@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from fastms import KernelDensity
+from fastms.core import compiled, threads
+from tests import reference
+
+DIMENSIONS = [1, 2, 3, 4, 5, 6, 7, 8, 9, 17, 70]
+
+
+def clumps(n, d, seed=0):
+    rng = np.random.default_rng(seed)
+    return (rng.normal(size=(n, d)) + rng.normal(size=(5, d))[rng.integers(0, 5, n)] * 2) / d**0.5
+
+
+@pytest.mark.parametrize("d", DIMENSIONS)
+@pytest.mark.parametrize("m", [1, 13, 700])
+@pytest.mark.parametrize("radius", [0.3, 1.4, 50.0])
+def test_window_sums_are_the_direct_ones(d, m, radius):
+    X, weights = clumps(1500, d), np.random.default_rng(1).random(1500)
+    Q = X[:m] + 0.01
+    expected = (cdist(Q, X) <= radius) * weights @ np.c_[X, np.ones(len(X))]
+    found = compiled.window_sums(compiled.Tree(X, weights), Q, radius)
+    np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-11)
+
+
+@pytest.mark.parametrize("d", [1, 2, 3, 6, 8, 20])
+def test_integer_points_on_the_rim_count_exactly(d):
+    X = np.random.default_rng(0).integers(0, 12 if d < 4 else 3, (2000, d)) + 1000.0
+    radius = 5.0 if d != 6 and d != 8 else 2.0
+    gaps2 = cdist(X, X, "sqeuclidean")
+    assert (gaps2 == radius**2).any()
+    found = compiled.window_sums(compiled.Tree(X), X, radius)
+    np.testing.assert_array_equal(found, (gaps2 <= radius**2) @ np.c_[X, np.ones(len(X))])
+
+
+@pytest.mark.parametrize("d", DIMENSIONS)
+@pytest.mark.parametrize("kernel", reference.POWERS)
+@pytest.mark.parametrize("m", [3, 600], ids=["alone", "panels"])
+@pytest.mark.parametrize(("tolerance", "error"), [(1e-14, 1e-10), (2e-5, 1e-4)])
+def test_smooth_sums_are_the_direct_ones(d, kernel, m, tolerance, error):
+    X, weights = clumps(900, d), np.random.default_rng(1).uniform(1, 3, 900)
+    frame, field = KernelDensity(1.0, kernel).fit(X, sample_weight=weights).standardised()
+    Q = X[:m] * 1.02
+    local = field.direct(frame.to_standard(Q), 2, tolerance)
+    expected = reference.values(X, Q[:20], 1.0, kernel, weights)
+    density = np.exp(local.log_density)[:20, None]
+    hessian = (local.hessian + local.gradient[:, :, None] * local.gradient[:, None])[:20]
+    np.testing.assert_allclose(local.log_density[:20], expected.log_density, rtol=0, atol=error)
+    for found, wanted in [
+        (local.shift[:20], expected.shift),
+        (density * local.gradient[:20], expected.gradient),
+        (density[:, :, None] * hessian, expected.hessian),
+    ]:
+        np.testing.assert_allclose(found, wanted, rtol=0, atol=error * np.abs(wanted).max())
+
+
+@pytest.mark.parametrize("d", [1, 2, 3])
+def test_the_lattice_reads_the_direct_sum_wherever_it_answers(d):
+    X = clumps(20_000, d)
+    frame, field = KernelDensity(0.3).fit(X).standardised()
+    Q = frame.to_standard(np.vstack([X[:500], X[:1001] * 1.7]))
+    totals, slopes, bends = field.lattice_for(10**9).read(Q, 2, 2500.0)
+    answered = ~np.isnan(totals)
+    assert answered[:500].all()
+    assert not answered.all()
+    expected = field.direct(Q[answered], 2, 1e-14)
+    log_density = np.log(totals[answered]) - field.log_normaliser
+    np.testing.assert_allclose(log_density, expected.log_density, rtol=0, atol=2e-5)
+    np.testing.assert_allclose(slopes[answered], expected.gradient, rtol=0, atol=3e-4)
+    np.testing.assert_allclose(bends[answered], expected.hessian, rtol=0, atol=5e-3)
+
+
+@pytest.mark.parametrize("d", [2, 5, 12])
+def test_the_thread_count_changes_no_bit(d):
+    X = clumps(6000, d)
+
+    def results(n_jobs):
+        with threads.limit(n_jobs):
+            tree = compiled.Tree(X)
+            return [
+                compiled.window_sums(tree, X, 0.7),
+                compiled.enclosing_radii(tree, X[:500], 100),
+                *compiled.smooth_sums(tree, X[:2000], 0, 1, 1e-4),
+            ]
+
+    for one, all_cores in zip(results(1), results(-1), strict=True):
+        np.testing.assert_array_equal(one, all_cores)
