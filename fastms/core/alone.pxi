@@ -39,7 +39,9 @@ cdef Size find_runs(Runs* runs, const double* centre, double reach) noexcept nog
     return runs.size
 
 
-cdef inline void sum_runs_in(SmoothJob* job, Runs* runs, Size row, Size d, int order) noexcept nogil:
+cdef inline void sum_runs_in(
+    SmoothJob* job, Runs* runs, Size row, Size d, int order
+) noexcept nogil:
     cdef vd[MOST_ALONE_FEATURES] gap, first
     cdef vd[MOST_ALONE_FEATURES][MOST_ALONE_FEATURES] second
     cdef vd[N_SUMS] sums
@@ -65,7 +67,8 @@ cdef inline void sum_runs_in(SmoothJob* job, Runs* runs, Size row, Size d, int o
             else:
                 kernel = exp2_d(gap2 * splat_d(TO_BASE_TWO))
                 factor = bend = factor * kernel
-                sums[SUM_G], sums[SUM_KK] = sums[SUM_G] + factor, fma_d(factor, kernel, sums[SUM_KK])
+                sums[SUM_G] = sums[SUM_G] + factor
+                sums[SUM_KK] = fma_d(factor, kernel, sums[SUM_KK])
                 sums[SUM_GRR] = fma_d(factor, gap2, sums[SUM_GRR])
             for k in range(d):
                 first[k], lever = fma_d(factor, gap[k], first[k]), bend * gap[k]

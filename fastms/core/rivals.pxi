@@ -36,7 +36,9 @@ cdef inline bint may_matter(RivalJob* job, Pending pending, Rivals* best) noexce
     return pending.least <= rival_bound(job, best) and job.tags[pending.node] != best.tag
 
 
-cdef void search_rivals(RivalJob* job, Size number, const double* query, Rivals* best) noexcept nogil:
+cdef void search_rivals(
+    RivalJob* job, Size number, const double* query, Rivals* best
+) noexcept nogil:
     if job.tree.d == 2:
         search_node(job, number, query, best, 2)
     elif job.tree.d == 3:

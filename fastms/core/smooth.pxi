@@ -7,7 +7,7 @@
 #   power p    a^p            a^(p - 1)          a^(p - 2), or 0 for p = 1
 #
 # Gaussian sums are divided by exp(-nearest / 2), where `nearest` is the least r^2 or 0, so that
-# they never underflow. Points are taken relative to their group's centre, and blocks add in float64.
+# they never underflow. Points are relative to their group's centre, and blocks add in float64.
 
 cdef enum:
     # Columns of the result, and the first totals of a panel.
