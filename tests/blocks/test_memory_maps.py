@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastms import KernelDensity, MeanShift, ModalClustering
-from fastms.blocks import outline, source
+from fastms.blocks import basins, outline, source
 from tests import reference
 from tests.blocks.examples import assert_same_clusters, blobs
 
@@ -69,10 +69,19 @@ def test_rows_too_scattered_for_the_lattice_get_the_same_labels(mapped):
     assert_same_clusters(model, ModalClustering(0.01).fit(data))
 
 
-def test_climbs_that_end_outside_every_labelled_cell_are_settled(mapped):
-    grid = np.indices((90, 90)).reshape(2, -1).T / 3
-    data = np.vstack([grid, 5 * blobs(6000) + 60])
-    assert_same_clusters(ModalClustering(0.5).fit(mapped(data)), ModalClustering(0.5).fit(data))
+def test_climbs_that_end_outside_every_labelled_cell_are_settled(mapped, monkeypatch):
+    censuses, take_census = [], basins.take_census
+
+    def noting(*arguments):
+        censuses.append(take_census(*arguments))
+        return censuses[-1]
+
+    monkeypatch.setattr(basins, "take_census", noting)
+    data = 10 * X
+    model, expected = ModalClustering(0.5).fit(mapped(data)), ModalClustering(0.5).fit(data)
+    [(_, loose_ends, _)] = censuses
+    assert len(loose_ends)
+    assert_same_clusters(model, expected, share=1)
 
 
 @pytest.mark.parametrize("method", ["score_samples", "density", "gradient", "hessian", "shift"])
