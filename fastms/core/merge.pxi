@@ -42,14 +42,17 @@ cdef void take_around(MergeJob* job, Size number, const double* leader) noexcept
     cdef Points* tree = job.tree
     cdef Node* node = tree.nodes + number
     cdef Size i, d = tree.d, best = -1
-    cdef double reach = job.radius * (1 + MARGIN) + node.radius
+    cdef double side, reach = job.radius * (1 + MARGIN) + node.radius
     if leader and (
         job.best[number] < 0 or distance2(tree.centres + number * d, leader, d) > reach * reach
     ):
         return
     if node.child:
-        take_around(job, node.child, leader)
-        take_around(job, node.child + 1, leader)
+        side = leader[node.axis] - tree.centres[number * d + node.axis] if leader else 0
+        if side <= job.radius * (1 + MARGIN):
+            take_around(job, node.child, leader)
+        if -side <= job.radius * (1 + MARGIN):
+            take_around(job, node.child + 1, leader)
         best = better(tree, job.best[node.child], job.best[node.child + 1])
     else:
         for i in range(node.start, node.end):

@@ -2,6 +2,7 @@
 
 cdef struct NearestJob:
     Walk walk
+    double within
     int64_t* found
     double* gaps  # squared
     const double* points  # the queries, where they have no tree
@@ -12,7 +13,7 @@ cdef struct NearestJob:
 cdef Span nearest_reach(Walk* walk, Size number, Shell* _shell, Worker* _worker) noexcept nogil:
     cdef double radius = walk.queries.nodes[number].radius
     cdef double gap = probe(walk.sources, walk.queries.centres + number * walk.queries.d, -1).gap
-    return Span(-1, (gap + radius) * (1 + MARGIN) + radius)
+    return Span(-1, min(gap + radius, (<NearestJob*>walk).within) * (1 + MARGIN) + radius)
 
 
 cdef inline void keep_nearest(
@@ -97,13 +98,16 @@ cdef void nearest_of_few(void* data, Size task, Worker* worker) noexcept nogil:
     )
 
 
-def nearest(Tree sources not None, const double[:, ::1] queries not None):
-    """Each query's nearest source, and the squared distance to it."""
+def nearest(Tree sources not None, const double[:, ::1] queries not None, double within=INFINITY):
+    """Each query's nearest source, and the squared distance to it.
+
+    If that is farther than `within`, the answer may be any other, or -1 at infinity.
+    """
     cdef NearestJob job
     cdef Size m = queries.shape[0], n = sources.tree.n, d = sources.tree.d
     found, gaps = np.empty(m, dtype=np.int64), np.empty(m)
     job.walk = new_walk(sources, nearest_reach, nearest_finish, 32 if d <= 6 else 128)
-    job.m = m
+    job.m, job.within = m, within
     job.found, job.gaps = <int64_t*>address(found), <double*>address(gaps)
     if n <= 256 and m and queries.shape[1] == d:  # cheaper than a tree of the queries
         all_sources = np.arange(n, dtype=np.int64)

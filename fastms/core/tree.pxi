@@ -13,6 +13,7 @@ cdef struct Node:
     Size start, end
     Size child  # the first of two, or 0 in a leaf
     double radius
+    Size axis  # along which the children lie on either side of the centre
 
 cdef struct Points:
     Size n, d
@@ -153,7 +154,7 @@ cdef inline Size split_node(Build* build, Size number, int side, Size d) noexcep
     cdef double* centre = build.tree.centres + number * d
     cdef Size n_left, count = node.end - node.start
     cdef Size axis = find_centre(columns, build.stride, count, d, centre)
-    node.radius = find_radius(columns, build.stride, count, d, centre)
+    node.axis, node.radius = axis, find_radius(columns, build.stride, count, d, centre)
     if axis >= 0 and (count > build.leaf_size or node.radius > build.leaf_radius):
         n_left = partition(
             columns, build.columns[1 - side] + node.start, build.stride, count, d, axis,
@@ -184,8 +185,8 @@ cdef void grow(Build* build, Size number, int side, Worker* worker) noexcept nog
         worker.end_node = worker.next_node + child
     child = nodes[number].child = worker.next_node
     worker.next_node += 2
-    nodes[child] = Node(start, start + n_left, 0, 0)
-    nodes[child + 1] = Node(start + n_left, end, 0, 0)
+    nodes[child] = Node(start, start + n_left, 0, 0, 0)
+    nodes[child + 1] = Node(start + n_left, end, 0, 0, 0)
     if build.to_leaves:
         grow(build, child, 1 - side, worker)
         grow(build, child + 1, 1 - side, worker)
@@ -239,7 +240,7 @@ cdef class Tree:
         self.tree.origins = <int64_t*>self.own(n)
         self.tree.nodes = <Node*>self.own(most_nodes * sizeof(Node) // 8)
         self.tree.centres = self.own(most_nodes * d)
-        self.tree.nodes[0] = Node(0, n, 0, 0)
+        self.tree.nodes[0] = Node(0, n, 0, 0, 0)
 
         cdef Build build
         build.tree, build.points, build.weights = &self.tree, &points[0, 0], optional(weights, n)

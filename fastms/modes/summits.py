@@ -9,8 +9,9 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.core import compiled
-from fastms.modes.ascent import Ascent, Shortcut, ascend
-from fastms.modes.terrain import Terrain
+from fastms.densities.field import KernelField
+from fastms.modes.ascent import POLISH, Ascent, Shortcut, ascend
+from fastms.modes.terrain import Step, Terrain
 
 # In units of the terrain.
 NUDGE = 1e-6
@@ -56,14 +57,25 @@ class Summits:
         self._polish(climb, rows[climb.labels[rows] < 0])
         return climb.labels
 
+    def settle_hermits(self, starts: Floats, first: Step) -> Indices:
+        """The modes of starts whose windows hold little but themselves, from a precise step."""
+        m, bounds = len(starts), first.rate_bound
+        climb = Ascent(starts + first.shift, np.full(m, -1), first.log_density, bounds, bounds)
+        still = bounds**3 < (POLISH[0] * self.terrain.unit) ** 2  # the shift is at most √bound
+        self._polish(climb, np.flatnonzero(~still))
+        rows = np.flatnonzero(still)
+        climb.labels[rows] = self.capture(rows, climb.ends[rows])
+        self._record(climb, rows[climb.labels[rows] < 0])
+        return climb.labels
+
     def capture(self, _rows: Indices, points: Floats) -> Indices:
         """The mode that each point is sure to reach, or −1."""
         if not len(self.points):
             return np.full(len(points), -1)
         if self._tree is None:
-            self._tree = compiled.Tree(self.points)
-        nearest, gaps2 = compiled.nearest(self._tree, points)
+            self._tree = compiled.Tree(self.points, summed=False)
         share = 0.1 if self.terrain.exact else 0.3
+        nearest, gaps2 = compiled.nearest(self._tree, points, self.terrain.unit * share)
         radii = self.terrain.unit * np.maximum(share * (1 - self.rates[nearest]), SAME_MODE)
         return np.where(gaps2 <= radii**2, nearest, -1)
 
@@ -73,16 +85,24 @@ class Summits:
         rows = rows[climb.labels[rows] < 0]
         if not len(rows):
             return
-        starts, unit = climb.ends[rows], self.terrain.unit
-        starts[climb.rate_bounds[rows] > TIGHT] += NUDGE * unit * nudge(starts.shape[1])
+        starts, unit, field = climb.ends[rows], self.terrain.unit, self.terrain.field
+        push = NUDGE * unit * nudge(starts.shape[1])
+        if isinstance(field, KernelField) and field.kernel.power == 2:
+            # A row on the biweight's rim bends the density up on its own side only.
+            starts = ascend(self.terrain, starts - push, POLISH_STEPS, precise=True).ends + push
+        else:
+            starts[climb.rate_bounds[rows] > TIGHT] += push
         shortcut = self.capture if len(self.points) else None
         polished = ascend(self.terrain, starts, POLISH_STEPS, shortcut, precise=True)
-        new = np.flatnonzero(polished.labels < 0)
+        self._record(polished, np.flatnonzero(polished.labels < 0))
+        climb.labels[rows] = polished.labels
+
+    def _record(self, polished: Ascent, new: Indices) -> None:
+        """Make modes of these stationary ends, and label them."""
         leaders, groups = compiled.merge_within(
-            polished.ends[new], polished.log_heights[new], SAME_MODE * unit
+            polished.ends[new], polished.log_heights[new], SAME_MODE * self.terrain.unit
         )
         polished.labels[new] = len(self.points) + groups
-        climb.labels[rows] = polished.labels
         new = new[leaders]
         rates, bounds = polished.rates[new], polished.rate_bounds[new]
         self.add(polished.ends[new], polished.log_heights[new], rates, bounds)

@@ -8,12 +8,12 @@ depends on neither the order of the rows nor a seed.
 import numpy as np
 
 from fastms import _progress
-from fastms._types import Floats, Indices
+from fastms._types import Floats, Indices, Mask
 from fastms.core import compiled
 from fastms.modes.ascent import Shortcut
 from fastms.modes.lookahead import Lookahead, audited_lookaheads
 from fastms.modes.summits import Summits
-from fastms.modes.terrain import TreeTerrain
+from fastms.modes.terrain import Step, TreeTerrain
 from fastms.modes.trails import Paths, Trails, trace
 
 SCOUTS = 64
@@ -23,6 +23,8 @@ AUDIT, AUDIT_UP_TO_THREE_DIMENSIONS = 600, 3000
 WAVE_GROWTH = 3
 LARGEST_WAVE_VALUES = 2**22
 LEAST_SAVING = 0.15
+HERMIT_PROBES = 8
+HERMIT_RATE = 0.1
 
 
 def _audit_size(d: int) -> int:
@@ -32,6 +34,22 @@ def _audit_size(d: int) -> int:
 def survey_size(d: int) -> int:
     """The least first batch from which shortcuts are learnt."""
     return SCOUTS + 3 * _audit_size(d)
+
+
+def _without_hermits(
+    terrain: TreeTerrain, starts: Floats, rows: Indices
+) -> tuple[Indices, tuple[Indices, Step] | None]:
+    """If many starts have their windows to themselves, set those aside with their first steps."""
+
+    def first_steps(chosen: Indices) -> tuple[Step, Mask]:
+        step = terrain.step(starts.take(chosen, axis=0), False, True, None)
+        return step, (step.rate_bound < HERMIT_RATE) & (step.log_density > -np.inf)
+
+    if first_steps(rows[:HERMIT_PROBES])[1].mean() < 0.4:
+        return rows, None
+    step, alone = first_steps(rows)
+    first = Step(step.log_density[alone], step.shift[alone], step.rate_bound[alone])
+    return rows[~alone], (rows[alone], first)
 
 
 class Waves:
@@ -51,6 +69,7 @@ class Waves:
         labels, rows = np.full(m, -1), np.arange(m)
         weights = np.zeros(m) if own_weights is None else own_weights
         _progress.expect(m)
+        hermits = None
         if (
             isinstance(terrain, TreeTerrain)
             and m >= 4 * SCOUTS
@@ -58,6 +77,7 @@ class Waves:
         ):
             rows = np.argsort(compiled.hash_rows(starts) / np.maximum(weights, 1))
             if self.audit is None:
+                rows, hermits = _without_hermits(terrain, starts, rows)
                 rows = self._survey(terrain, starts, weights, rows, labels)
         for lookahead in self.lookaheads:
             for part in np.array_split(rows, 1 + len(rows) // self.largest):
@@ -72,12 +92,18 @@ class Waves:
             room = sum(len(paths.points) for paths in self.paths) < max(m, 10 * size)
             noted = self.audit is not None and room and len(rows) > 0
             labels[wave] = self._climb(starts.take(wave, axis=0), self._shortcut(), noted)
+        if hermits is not None:
+            rows, first = hermits
+            labels[rows] = self.summits.settle_hermits(starts[rows], first)
+            _progress.finish(len(rows))
         return labels
 
     def _survey(
         self, terrain: TreeTerrain, starts: Floats, weights: Floats, rows: Indices, labels: Indices
     ) -> Indices:
         """Label the scouts and, if shortcuts can repay it, the audit. Return the other rows."""
+        if len(rows) <= SCOUTS:
+            return rows
         scouts, rows = np.split(rows, [SCOUTS])
         labels[scouts] = self._climb(starts[scouts], self.summits.capture, noted=True)
         size = _audit_size(starts.shape[1])
