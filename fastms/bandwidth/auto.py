@@ -13,6 +13,7 @@ import numpy as np
 from fastms._types import Floats
 from fastms.bandwidth import ties
 from fastms.bandwidth.ladder import Rung, descend
+from fastms.bandwidth.round_blobs import as_round_blobs
 from fastms.bandwidth.scale_rules import for_kernel
 from fastms.bandwidth.summary import Summary, summarise
 from fastms.bandwidth.views import views
@@ -49,7 +50,7 @@ def choose_from(
     if n_clusters and n_clusters > 1:
         rung, threshold = _rung_for(rungs, n_clusters), 0.0
     else:
-        rung, threshold = _clearest(rungs, growth)
+        rung, threshold = _clearest(rungs, summary.shares, growth)
     return for_kernel(rung.view.bandwidth(rung.width), d, power), threshold * math.sqrt(copies)
 
 
@@ -63,11 +64,12 @@ def ladders(summary: Summary, least_modes: int = 1) -> tuple[list[Rung], float, 
     return list(chain(*each)), copies, growth
 
 
-def _clearest(rungs: list[Rung], growth: float) -> tuple[Rung, float]:
+def _clearest(rungs: list[Rung], shares: Floats, growth: float) -> tuple[Rung, float]:
     surest = max(rungs, key=lambda rung: round(rung.sure_entropy, 9))
     if surest.sure_entropy < SIZEABLE_ENTROPY:
         return surest if surest.sure_entropy else _middling(rungs), BEYOND_CHANCE
     winner = elect([ballot for rung in rungs for ballot in cuts_by_significance(rung)])
+    winner = as_round_blobs(winner, rungs, shares)
     return winner.rung, _threshold(winner, growth)
 
 

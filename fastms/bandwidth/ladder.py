@@ -52,9 +52,9 @@ class Rung:
         # Where the data is thinner than the kernel it has fewer ways around a chance dip.
         spreads = self.view.spreads
         d = np.minimum(spreads / min(spreads[0], 3 * self.width), 1).sum()
-        on_a_line = (2.7 + 0.28 * math.log(self.n_modes)) * (1 - 1 / max(self.n, 3))
+        on_a_line = (3 + 0.26 * math.log(self.n_modes)) * (1 - 1 / max(self.n, 3))
         # Among thousands of points, the sketch's own error exceeds that of the counts.
-        return on_a_line * max(d**-0.5, 0.6) * math.sqrt(1 + self.typical_count / 1500)
+        return on_a_line * max(d**-0.63, 0.55) * math.sqrt(1 + self.typical_count / 1500)
 
     @cached_property
     def sure_table(self) -> Indices:

@@ -1,6 +1,6 @@
 """Every cut of every rung votes, and the partition that agrees best with the votes wins.
 
-A cut's vote is p² H^2.5 / √S. Here p is the chance that a threshold, which is uncertain by a factor
+A cut's vote is p² H^2.5 / S^0.6. Here p is the chance that a threshold, which is uncertain by a factor
 of about 2, falls between the weakest mode that the cut keeps and the strongest that it merges.
 H is the entropy of its clusters, and S the count under the kernel at a typical point. So a clear
 gap counts, and so does detail: a wide kernel merges what a narrow one tells apart.
@@ -15,15 +15,13 @@ from fastms._types import Floats, Indices
 from fastms.bandwidth.agreement import rand_indices
 from fastms.bandwidth.ladder import Rung
 
-LEAST_SIGNIFICANCE = 1.1  # a lone point has 1
+LEAST_SIGNIFICANCE = 1.1
 # Cuts whose thresholds differ by less than this factor vote as one.
 SAME_THRESHOLD = 1.06
 MOST_VOTERS = 40
-SHARPNESS = 3
-DETAIL = 0.5
 AGREEMENT_POWER = 4
 SAME_PARTITION = 0.98
-CLEAR_VOTE = 0.3
+CLEAR_VOTE = 0.5
 
 
 class Ballot(NamedTuple):
@@ -50,10 +48,10 @@ def elect(ballots: list[Ballot]) -> Ballot:
     return min((ballots[row] for row in clear), key=lambda ballot: round(ballot.rung.n_modes, 6))
 
 
-def cuts_by_significance(rung: Rung) -> Iterator[Ballot]:
+def cuts_by_significance(rung: Rung, least: float = LEAST_SIGNIFICANCE) -> Iterator[Ballot]:
     z = rung.significances
     splits, top = [], z[0]
-    for count in range(1, (z >= LEAST_SIGNIFICANCE).sum() + 1):
+    for count in range(1, (z >= least).sum() + 1):
         if top > SAME_THRESHOLD * z[count]:
             splits.append(count)
             top = z[count]
@@ -75,10 +73,10 @@ def cut_by_count(rung: Rung, n_clusters: int) -> Ballot:
 
 def _chance_below(rung: Rung, z: Floats) -> Floats:
     """That the threshold lies below z."""
-    odds = (z / typical_threshold(rung)) ** SHARPNESS
+    odds = (z / typical_threshold(rung)) ** 3
     return odds / (1 + odds)
 
 
 def _ballot(rung: Rung, splits: int, table: Indices, chance: float) -> Ballot:
-    vote = chance**2 * rung.entropy(table) ** 2.5 / rung.typical_count**DETAIL
+    vote = chance**2 * rung.entropy(table) ** 2.5 / rung.typical_count**0.6
     return Ballot(rung, splits, table, vote * rung.view.plausibility)

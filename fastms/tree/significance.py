@@ -7,7 +7,8 @@ of the kernel share points, and have the correlation ρ = exp(−r²/4). So the 
     z = (S_mode − S_saddle) / √(V_mode + V_saddle − 2ρ √(V_mode V_saddle))
 
 standard errors. That is at most √m for m points, however wide the empty gap around them, so z² is
-raised by a factor that is 1 for a shallow dip or a lone point, and grows slowly to 4 with the gap.
+multiplied by log(1 + F) / (1 − exp(−F)), with F = log(S_mode / S_saddle): 1 for a shallow dip, and
+up to 4 across a gap. It is also multiplied by 1 − 1 / S_mode², since a lone point is always a mode.
 A parent is given at least its children's significance, so that a threshold cuts the tree cleanly.
 """
 
@@ -39,7 +40,7 @@ def significances(counts: Counts, modes: Floats, merges: Merges, deviation: floa
     depth = -np.expm1(-fall)
     top, bottom = np.exp(logs[1, :m] / 2), np.exp(at_saddles[1] / 2)
     variance = (top - bottom) ** 2 - 2 * np.expm1(-squared_spans / 4) * top * bottom
-    gap = 1 + (np.log1p(fall) / depth - 1) * (1 - 1 / np.maximum(count, 1))
+    gap = np.log1p(fall) / depth * (1 - np.maximum(count, 1) ** -2)
     z = (count * depth * np.sqrt(gap / np.maximum(variance, 1e-6 * top**2))).tolist()
 
     parents = merges.parents.tolist()

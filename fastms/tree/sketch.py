@@ -25,7 +25,7 @@ TOLERANCE = 1e-3
 MOST_STARTS = 600  # above three dimensions, where cells thin nothing out
 JOINED_PEAKS = 16
 # In bandwidths.
-CELL = 0.6
+CELL = 0.5
 SAME_NODE = 0.4
 LONGEST_HOP = 1.5
 LONGEST_JOIN = 4

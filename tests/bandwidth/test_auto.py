@@ -127,3 +127,20 @@ def test_copying_makes_no_clusters(n, weights):
 def test_fractional_weights_find_the_clusters_at_any_scale(scale):
     X, truth = blobs()
     assert score(X, truth, np.random.default_rng(0).uniform(0.2, 1, 300) * scale) > 0.97
+
+
+def test_round_blobs_that_touch_are_told_apart():
+    truth = np.arange(2000) % 49
+    X = 4 * np.c_[truth // 7, truth % 7] + np.random.default_rng(0).normal(size=(2000, 2))
+    assert score(X, truth) > 0.7
+
+
+def test_small_blobs_beside_large_ones_are_kept():
+    truth = np.repeat(np.arange(5), [600, 600, 25, 25, 25])
+    X = np.array([[0, 0], [4, 0], [12, 0], [12, 8], [4, 10]])[truth].astype(float)
+    X += np.random.default_rng(0).normal(size=X.shape) * np.where(truth < 2, 0.5, 1)[:, None]
+    assert score(X, truth) > 0.99
+
+
+def test_a_large_sample_of_moons_is_not_cut_into_blobs():
+    assert score(*make_moons(50_000, noise=0.1, random_state=0)) > 0.97

@@ -95,9 +95,9 @@ def test_significance_keeps_the_real_modes(model):
     assert_allclose(np.bincount(model.tree_.cut(significance=3)), [400, 300, 200], atol=3)
 
 
-def test_significance_is_one_for_a_lone_point_and_twice_the_root_for_a_far_group():
+def test_significance_is_zero_for_a_lone_point_and_twice_the_root_for_a_far_group():
     X = np.repeat([[0.0], [100.0], [200.0]], [500, 400, 1], axis=0)
-    assert_allclose(ModalClustering(1.0).fit(X).tree_.significances[1:], [39.6, 1], rtol=0.01)
+    assert_allclose(ModalClustering(1.0).fit(X).tree_.significances[1:], [39.6, 0], atol=0.1)
 
 
 def test_significance_counts_weights_as_copies():
