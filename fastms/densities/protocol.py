@@ -79,12 +79,20 @@ def _density(local: Local) -> Floats:
 
 
 def _gradient(local: Local) -> Floats:
-    return np.exp(local.log_density)[:, None] * local.gradient
+    return _times_density(local, local.gradient)
 
 
 def _hessian(local: Local) -> Floats:
-    outer = local.gradient[:, :, None] * local.gradient[:, None, :]
-    return np.exp(local.log_density)[:, None, None] * (local.hessian + outer)
+    with np.errstate(over="ignore", invalid="ignore"):
+        relative = local.hessian + local.gradient[:, :, None] * local.gradient[:, None, :]
+    return _times_density(local, relative)
+
+
+def _times_density(local: Local, relative: Floats) -> Floats:
+    """Where f underflows the product is 0, even if a derivative of log f has overflowed."""
+    density = np.exp(local.log_density)
+    relative[density == 0] = 0
+    return (relative.T * density).T
 
 
 class _Rescaled(Density):

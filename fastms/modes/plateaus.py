@@ -18,20 +18,22 @@ from fastms.modes.terrain import Terrain
 LEAST_FLAT_RATE = 0.99
 NEIGHBOURS = 8
 STEPS_TO_THE_RIDGE = 16
+STEPS_PAST_THE_EDGE = 4
 # Not a half: the middle of two ripples of evenly spaced data may be the top of a third.
 SECTION = 0.381966
-# In units of the terrain.
-REACH = 3.0
-PROBES = 1.0, 2.0
+REACH = 6.0  # in units of the terrain
 
 
 def representatives(summits: Summits) -> Indices:
     """For each summit, the one that stands for its mode."""
-    links = _level_pairs(summits, _maybe_flat(summits))
+    links, known = _level_pairs(summits), len(summits.points)
     if not len(links):
-        return np.arange(len(summits.points))
-    links = np.vstack([links, _ways_out(summits, links)])
-    return _most_central_of_highest(summits, _components(links, len(summits.points)))
+        return np.arange(known)
+    ways_out = _ways_out(summits, links)
+    if len(summits.points) > known:  # a way out may end on a higher plateau
+        links = _level_pairs(summits)
+    groups = _components(np.vstack([links, ways_out]), len(summits.points))
+    return _most_central_of_highest(summits, groups)
 
 
 def _maybe_flat(summits: Summits) -> Indices:
@@ -48,13 +50,15 @@ def _slack(terrain: Terrain) -> float:
     return 30 * terrain.height_noise
 
 
-def _level_pairs(summits: Summits, flat: Indices) -> Indices:
-    if not len(flat):
+def _level_pairs(summits: Summits) -> Indices:
+    if not len(flat := _maybe_flat(summits)):
         return np.empty((0, 2), np.int64)
     terrain, points, heights = summits.terrain, summits.points, summits.log_heights
     # Crowds of ends would hide the gaps between them, so a thinned set is linked as well.
-    thinned = flat[compiled.merge_within(points[flat], heights[flat], terrain.unit)[0]]
-    pairs = np.vstack([rows[_near_pairs(points[rows], terrain.unit)] for rows in (flat, thinned)])
+    leaders, crowds = compiled.merge_within(points[flat], heights[flat], terrain.unit)
+    thinned = flat[leaders]
+    near = [rows[_near_pairs(points[rows], terrain.unit)] for rows in (flat, thinned)]
+    pairs = np.vstack([*near, np.column_stack([flat, thinned[crowds]])[flat != thinned[crowds]]])
     pairs = pairs[np.abs(np.diff(heights[pairs])[:, 0]) <= _slack(terrain)]
     chords = points[pairs[:, 1]] - points[pairs[:, 0]]
     ridge = _ridge(terrain, points[pairs[:, 0]] + SECTION * chords, _directions(chords))[1]
@@ -66,11 +70,15 @@ def _ways_out(summits: Summits, links: Indices) -> Indices:
     terrain, groups = summits.terrain, _components(links, len(summits.points))
     members = links.ravel()
     onward = _directions(summits.points[members] - summits.points[links[:, ::-1].ravel()])
-    probes = np.vstack([summits.points[members] + far * terrain.unit * onward for far in PROBES])
-    members = np.tile(members, len(PROBES))
-    probes, heights = _ridge(terrain, probes, np.tile(onward, (len(PROBES), 1)))
-    rising = heights > summits.log_heights[members] + 2 * terrain.height_noise
-    members, reached = members[rising], summits.settle(probes[rising])
+    probes, risen = summits.points[members], np.zeros(len(members), dtype=bool)
+    rows = np.arange(len(members))
+    for _ in range(STEPS_PAST_THE_EDGE):
+        ahead = probes[rows] + terrain.unit * onward[rows]
+        probes[rows], heights = _ridge(terrain, ahead, onward[rows])
+        gain = heights - summits.log_heights[members[rows]]
+        risen[rows] = gain > 2 * terrain.height_noise
+        rows = rows[np.abs(gain) <= 2 * terrain.height_noise]
+    members, reached = members[risen], summits.settle(probes[risen])
     rise = summits.log_heights[reached] - summits.log_heights[members]
     # Only the best way out counts, or a plateau would join the modes on either side of it.
     best = np.lexsort((-rise, groups[members]))

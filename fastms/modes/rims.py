@@ -15,6 +15,8 @@ from fastms.modes.terrain import TreeTerrain
 RIM = 2e-11
 STILL = 1e-12
 NUDGE = 1e-7
+SAME_END = NUDGE / 10
+FAR = 1e6
 
 
 def settle_flat(terrain: TreeTerrain, summits: Summits, starts: Floats) -> Indices:
@@ -31,7 +33,7 @@ def settle_flat(terrain: TreeTerrain, summits: Summits, starts: Floats) -> Indic
     if not summits.converged:
         ends, masses, further = climb(ends, 0)
         reached = further[reached]
-    leaders, groups = compiled.merge_within(ends, masses, NUDGE / 10)
+    leaders, groups = compiled.merge_within(_gauged(ends), masses, SAME_END)
     ends, masses, reached = ends[leaders], masses[leaders], groups[reached]
     direction, failures = NUDGE * nudge(rows.d), 0
     doubtful = np.flatnonzero(masses > 0)
@@ -41,17 +43,24 @@ def settle_flat(terrain: TreeTerrain, summits: Summits, starts: Floats) -> Indic
         if not len(doubtful):
             break
         moved, moved_masses, places = climb(ends[doubtful] + direction, 0)
-        left = np.abs(moved[places] - ends[doubtful]).max(axis=1) > NUDGE / 10
-        ends[doubtful[left]], masses[doubtful[left]] = moved[places[left]], moved_masses[places[left]]
+        left = np.abs(_gauged(moved[places]) - _gauged(ends[doubtful])).max(axis=1) > SAME_END
+        changed, places = doubtful[left], places[left]
+        ends[changed], masses[changed] = moved[places], moved_masses[places]
         direction, failures = -direction, 0 if left.any() else failures + 1
 
-    leaders, groups = compiled.merge_within(ends, masses, NUDGE / 10)
+    leaders, groups = compiled.merge_within(_gauged(ends), masses, SAME_END)
     table, fresh = np.full(len(leaders), -1), masses[leaders] > 0
     if len(summits.points):  # from an earlier batch
-        known, gaps2 = compiled.nearest(compiled.Tree(summits.points), ends[leaders])
-        table = np.where(fresh & (gaps2 <= (NUDGE / 10) ** 2), known, -1)
+        earlier = compiled.Tree(_gauged(summits.points))
+        known, gaps2 = compiled.nearest(earlier, _gauged(ends[leaders]))
+        table = np.where(fresh & (gaps2 <= SAME_END**2), known, -1)
         fresh &= table < 0
     table[fresh] = len(summits.points) + np.arange(np.count_nonzero(fresh))
     modes = ends[leaders[fresh]]
     summits.add(modes, terrain.step(modes, False, True, None).log_density, np.zeros(len(modes)))
     return table[groups[reached]]
+
+
+def _gauged(points: Floats) -> Floats:
+    """Coordinates in which rounding stays under SAME_END, even far from the origin."""
+    return FAR * np.arcsinh(points / FAR)
