@@ -57,9 +57,10 @@ def choose_from(
 def ladders(summary: Summary, least_modes: int = 1) -> tuple[list[Rung], float, float]:
     """The rungs of every view, the copies of a row, and X's observations for each of theirs."""
     shapes = list(views(summary.points, summary.shares))
-    copies = ties.copies(summary, shapes[-1].points)
+    steps = ties.grid_steps(summary.points)
+    copies = ties.copies(summary, shapes[-1].points, steps)
     growth = max(summary.total / copies / summary.size, 1.0)
-    counts, steps = summary.shares * (summary.total / growth), ties.grid_steps(summary.points)
+    counts = summary.shares * (summary.total / growth)
     each = (descend(view, counts, copies, steps, least_modes) for view in shapes)
     return list(chain(*each)), copies, growth
 
@@ -74,7 +75,7 @@ def _clearest(rungs: list[Rung], shares: Floats, growth: float) -> tuple[Rung, f
 
 
 def _rung_for(rungs: list[Rung], n_clusters: int) -> Rung:
-    ballots = [cut_by_count(rung, n_clusters) for rung in rungs if len(rung.shares) >= n_clusters]
+    ballots = [cut_by_count(rung, n_clusters) for rung in rungs if rung.firm_modes >= n_clusters]
     return elect(ballots).rung if ballots else max(rungs, key=lambda rung: len(rung.shares))
 
 

@@ -46,6 +46,11 @@ class Rung:
         """How many equal basins would have the entropy of these; stray points hardly count."""
         return float(np.exp(entr(self.shares).sum()))
 
+    @property
+    def firm_modes(self) -> int:
+        """How many modes are too marked to be the sketch's own error."""
+        return 1 + int((self.significances > 0.5).sum())
+
     @cached_property
     def noise_ceiling(self) -> float:
         """The significance that the modes of a featureless sample seldom reach."""
@@ -99,7 +104,7 @@ def descend(
     while len(rungs) < MOST_RUNGS and width >= finest:
         rungs.append(rung := Rung(view, width, counts, copies))
         sparse = rung.distinct_count < (LEAST_COUNT if n > FEW_ROWS else 1 + 1e-9)
-        enough = rung.n_modes >= least_modes - 0.5 or len(rung.shares) == n
+        enough = rung.firm_modes >= least_modes or len(rung.shares) == n
         if enough and (sparse or _exhausted(rungs)):
             break
         width /= 2 ** (1 / 3 if d <= 3 else 1 / 4)

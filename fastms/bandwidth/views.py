@@ -12,6 +12,7 @@ import numpy as np
 
 from fastms._types import Floats
 from fastms.bandwidth.moments import fill_constant
+from fastms.core import threads
 
 UNEQUAL_SPREADS = 2
 UNRELATED_SPREADS = 15
@@ -56,7 +57,8 @@ def views(points: Floats, shares: Floats) -> Iterator[View]:
     unequal = spreads.max() > UNEQUAL_SPREADS * spreads.min()
     for units in [np.full(d, spreads.max()), spreads][: 1 + unequal]:
         seen = np.ascontiguousarray(points / units)
-        variances, axes = _principal_axes(tame * (reach / units))
+        with threads.serial_blas():
+            variances, axes = _principal_axes(tame * (reach / units))
         if d <= MOST_DIMENSIONS:
             yield View(seen, np.sqrt(variances), units)
         if d > 3:
@@ -73,14 +75,14 @@ def _principal_axes(rows: Floats) -> tuple[Floats, Floats]:
     """
     d = rows.shape[1]
     k = min(d, MOST_AXES + 6)
-    images = np.random.default_rng(0).normal(size=(k, d))
+    images = np.random.default_rng(0).normal(size=(d, k))
     for _ in range(1 if k == d else 6):
-        basis = np.ascontiguousarray(np.linalg.qr(images.T)[0].T)
-        images = np.einsum("nk,ni->ki", np.einsum("ni,ki->nk", rows, basis), rows)
-    values, rotation = np.linalg.eigh(np.einsum("ai,bi->ab", basis, images))
+        basis = np.linalg.qr(images)[0]
+        images = rows.T @ (rows @ basis)
+    values, rotation = np.linalg.eigh(basis.T @ images)
     rest = (np.einsum("ni,ni->", rows, rows) - values.sum()) / max(d - k, 1)
     values = np.append(values[::-1], np.full(d - k, rest)).clip(0)
-    return values, np.einsum("ki,kq->iq", basis, rotation[:, ::-1])
+    return values, basis @ rotation[:, ::-1]
 
 
 def _leading(variances: Floats, n: int) -> int:

@@ -42,10 +42,15 @@ def elect(ballots: list[Ballot]) -> Ballot:
     votes = np.array([ballot.vote for ballot in ballots])
     agreement = rand_indices(labels).clip(0)
     best = np.argmax((agreement**AGREEMENT_POWER * votes).sum(axis=1))
-    # Of the clear cuts that give this partition, the smoothest has the fewest modes to find.
     alike = np.flatnonzero(agreement[best] >= SAME_PARTITION)
-    clear = alike[votes[alike] >= CLEAR_VOTE * votes[alike].max()]
-    return min((ballots[row] for row in clear), key=lambda ballot: round(ballot.rung.n_modes, 6))
+    clear = [ballots[row] for row in alike[votes[alike] >= CLEAR_VOTE * votes[alike].max()]]
+    # Of the clear cuts that give this partition, take the clearest that has few modes to find.
+    few = 1.001 * min(ballot.rung.n_modes for ballot in clear)
+    return next(b for b in clear if b.rung.n_modes <= max(few, _cheap_modes(b.rung)))
+
+
+def _cheap_modes(rung: Rung) -> int:
+    return 20 if len(rung.view.spreads) <= 3 else 0
 
 
 def cuts_by_significance(rung: Rung, least: float = LEAST_SIGNIFICANCE) -> Iterator[Ballot]:

@@ -9,7 +9,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastms._types import Floats, Indices
 from fastms._validation import check_count, check_points
-from fastms.densities.rows import Rows
 from fastms.estimators.modal import ModalClustering
 from fastms.plot.canvas import axes_or_new
 
@@ -67,7 +66,7 @@ def _points(model: ModalClustering, X: ArrayLike | None, most: int) -> tuple[Flo
         points = points[some(len(points))]
         return points, _clusters(model, points)
     frame, field = model.density_.standardised()
-    if type(field.rows) is not Rows:
+    if not field.rows.in_memory:
         raise ValueError("This model was fitted block by block; pass some rows to draw as X.")
     rows = some(field.rows.n)
     return frame.points(field.rows.points[rows]), model.labels_[rows]

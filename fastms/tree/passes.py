@@ -26,6 +26,7 @@ from fastms.tree.witnesses import Witnesses
 
 ROUNDS = 4
 PIECES = 6
+FIRST_SAMPLES, FINE_SAMPLES = 24, 200
 BATCH_VALUES = 2**16
 # How closely the log height of a crossing is known: a saddle lower by less is as good.
 SLACK = 2e-4
@@ -78,12 +79,13 @@ class _Search:
         none = np.empty((0, 2), np.int64)
         self.edges = Passes(none, np.empty((0, modes.shape[1])), np.empty(0))
         self.segments = none  # for each edge, the rows of `points` it crosses, or −1 at a saddle
+        self.sure = np.empty(0, bool)  # for each edge, whether its segment was sampled finely
 
     def refine(self, segments: Indices) -> None:
         """Add the best of these crossings, and the saddles that they lead to."""
         if not len(segments):
             return
-        valleys = self._valleys(segments, self.slack / 2)
+        valleys = self._valleys(segments, self.unit, self.slack / 2, FIRST_SAMPLES)
         spares = int(np.clip(2000 // len(self.modes), 2, 5))
         best = highest_forests(self.basins[segments], valleys.log_heights, spares)
         if not len(best):
@@ -103,9 +105,19 @@ class _Search:
             self._add(Passes(ends.clip(0), points, heights), np.full_like(ends, -1))
 
     def rough_segments(self) -> Indices:
-        """The edges of the forest that are still plain crossings."""
-        rows = self._forest_rows()
-        return rows[self.segments[rows, 0] >= 0]
+        """The edges of the forest that are still plain crossings.
+
+        A first look may have stepped over the deepest valley, so these are sampled again, finely.
+        """
+        while True:
+            rows = self._forest_rows()
+            rough = rows[self.segments[rows, 0] >= 0]
+            unsure = rough[~self.sure[rough]]
+            if not len(unsure):
+                return rough
+            valleys = self._valleys(self.segments[unsure], self.unit / 4, 1e-9, FINE_SAMPLES)
+            self.edges.points[unsure], self.edges.log_heights[unsure] = valleys
+            self.sure[unsure] = True
 
     def look_closer(self, rough: Indices, known: int) -> Indices:
         """Segments along the pieces of these edges, and out of the modes found since `known`."""
@@ -125,10 +137,6 @@ class _Search:
         return fresh[(ends[:, 0] != ends[:, 1]) & (ends.min(axis=1) >= 0)]
 
     def forest(self) -> Passes:
-        rough = self.rough_segments()
-        if len(rough):
-            valleys = self._valleys(self.segments[rough], 1e-9)
-            self.edges.points[rough], self.edges.log_heights[rough] = valleys
         rows = self._forest_rows()
         rows = rows[np.argsort(-self.edges.log_heights[rows], kind="stable")]
         return Passes(self.edges.modes[rows], self.edges.points[rows], self.edges.log_heights[rows])
@@ -140,10 +148,10 @@ class _Search:
     def _batches(self, count: int) -> list[Indices]:
         return np.array_split(np.arange(count), 1 + count * self.points.shape[1] // BATCH_VALUES)
 
-    def _valleys(self, segments: Indices, tolerance: float) -> Valleys:
+    def _valleys(self, segments: Indices, spacing: float, tolerance: float, most: int) -> Valleys:
         starts, ends = self.points[segments.T]
         parts = [
-            lowest_points(self.field, starts[rows], ends[rows], self.unit, tolerance)
+            lowest_points(self.field, starts[rows], ends[rows], spacing, tolerance, most)
             for rows in self._batches(len(segments))
             if len(rows)
         ]
@@ -193,3 +201,4 @@ class _Search:
     def _add(self, edges: Passes, segments: Indices) -> None:
         self.edges = Passes(*map(np.concatenate, zip(self.edges, edges, strict=True)))
         self.segments = np.vstack([self.segments, segments])
+        self.sure = np.append(self.sure, np.zeros(len(segments), bool))

@@ -11,7 +11,6 @@ import numpy as np
 from fastms._types import Floats
 from fastms.densities.protocol import Density
 
-MOST_SAMPLES = 24
 MOST_STEPS = 30
 
 
@@ -21,11 +20,11 @@ class Valleys(NamedTuple):
 
 
 def lowest_points(
-    field: Density, starts: Floats, ends: Floats, spacing: float, tolerance: float
+    field: Density, starts: Floats, ends: Floats, spacing: float, tolerance: float, most: int = 24
 ) -> Valleys:
-    """Sample at about `spacing`, then narrow in until log f is within `tolerance` of its least."""
+    """Sample up to `most` times at `spacing`, then narrow in to within `tolerance` in log f."""
     spans = ends - starts
-    steps = np.clip(np.ceil(np.linalg.norm(spans, axis=1) / spacing), 4, MOST_SAMPLES).astype(int)
+    steps = np.clip(np.ceil(np.linalg.norm(spans, axis=1) / spacing), 4, most).astype(int)
     owners = np.repeat(np.arange(len(starts)), steps + 1)
     firsts = np.cumsum(steps + 1) - (steps + 1)
     times = (np.arange(len(owners)) - firsts[owners]) / steps[owners]

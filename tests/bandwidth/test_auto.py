@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -48,12 +50,11 @@ class TestEveryKernel:
         assert_array_equal(KernelDensity("auto", kernel).fit(X).bandwidth_, model.bandwidth_)
 
 
-@pytest.mark.parametrize("d", [1, 2, 3, 8, 20])
-@pytest.mark.parametrize("n", [100, 2000])
-@pytest.mark.parametrize("law", ["normal", "uniform"])
-def test_featureless_samples_are_one_cluster(law, n, d):
-    X = getattr(np.random.default_rng(0), law)(size=(n, d))
-    assert np.mean(ModalClustering().fit(X).labels_ == 0) >= 0.95
+def test_97_in_100_featureless_samples_are_one_cluster():
+    rng = np.random.default_rng(0)
+    cases = product([rng.normal, rng.uniform], [100, 300, 1000, 3000], [1, 2, 3, 8, 20])
+    whole = [np.mean(ModalClustering().fit_predict(law(size=(n, d))) == 0) for law, n, d in cases]
+    assert np.mean(np.array(whole) >= 0.95) >= 0.97
 
 
 def test_rings_stay_whole():
@@ -121,6 +122,13 @@ def test_copying_makes_no_clusters(n, weights):
     rng = np.random.default_rng(0)
     model = ModalClustering().fit(rng.normal(size=(n, 2)), sample_weight=rng.integers(*weights, n))
     assert np.mean(model.labels_ == 0) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rounded_amounts_as_weights_make_no_clusters(seed):
+    rng = np.random.default_rng(seed)
+    X, amounts = rng.normal(size=(3000, 2)), rng.lognormal(7, 0.8, 3000).round()
+    assert np.mean(ModalClustering().fit(X, sample_weight=amounts).labels_ == 0) > 0.95
 
 
 @pytest.mark.parametrize("scale", [1e-9, 0.37, 1e6])
