@@ -17,7 +17,13 @@ from fastms.bandwidth.round_blobs import as_round_blobs
 from fastms.bandwidth.scale_rules import for_kernel
 from fastms.bandwidth.summary import Summary, summarise
 from fastms.bandwidth.views import views
-from fastms.bandwidth.vote import Ballot, cut_by_count, cuts_by_significance, elect, typical_threshold
+from fastms.bandwidth.vote import (
+    Ballot,
+    cut_by_count,
+    cuts_by_significance,
+    elect,
+    typical_threshold,
+)
 from fastms.densities.sample import as_counts
 
 SIZEABLE_ENTROPY = 0.15  # that of a cluster with 3.5% of the points, beside one with the rest
@@ -95,4 +101,5 @@ def _threshold(winner: Ballot, growth: float) -> float:
     kept *= math.sqrt(growth)
     merged = math.sqrt(merged**2 + (growth - 1) * max(merged**2 - chance**2, 0))
     floor = max(merged, min(chance, kept / 2))
-    return float(min(math.sqrt(kept * floor), MARGIN * floor))
+    between = min(math.sqrt(kept * floor), MARGIN * floor)
+    return float(max(between, chance * (1 - 1 / growth)))

@@ -16,6 +16,7 @@ from fastms.tree.cuts import cluster_table
 from fastms.tree.sketch import sketch
 
 MOST_RUNGS = 22
+RUNGS_AN_OCTAVE = 3
 WIDEST = 0.6  # of the typical radius that holds half of the rows
 LEAST_COUNT = 1.8  # of distinct rows under the kernel, at a typical row
 FINEST_ON_A_GRID = 0.6  # in steps; the grid then leaves a ripple of 0.2%
@@ -52,14 +53,19 @@ class Rung:
         return 1 + int((self.significances > 0.5).sum())
 
     @cached_property
-    def noise_ceiling(self) -> float:
-        """The significance that the modes of a featureless sample seldom reach."""
-        # Where the data is thinner than the kernel it has fewer ways around a chance dip.
+    def dimension(self) -> float:
+        """An axis counts in part where the data is hardly thicker than the kernel."""
         spreads = self.view.spreads
-        d = np.minimum(spreads / min(spreads[0], 3 * self.width), 1).sum()
+        return float(np.minimum(spreads / min(spreads[0], 3 * self.width), 1).sum())
+
+    @cached_property
+    def noise_ceiling(self) -> float:
+        """The significance that the modes of a normal or uniform sample seldom reach."""
         on_a_line = (3 + 0.26 * math.log(self.n_modes)) * (1 - 1 / max(self.n, 3))
+        # More dimensions offer more ways around a chance dip.
+        ceiling = on_a_line * max(self.dimension**-0.63, 0.55)
         # Among thousands of points, the sketch's own error exceeds that of the counts.
-        return on_a_line * max(d**-0.63, 0.55) * math.sqrt(1 + self.typical_count / 1500)
+        return ceiling * math.sqrt(1 + self.typical_count / 1500)
 
     @cached_property
     def sure_table(self) -> Indices:
@@ -107,7 +113,7 @@ def descend(
         enough = rung.firm_modes >= least_modes or len(rung.shares) == n
         if enough and (sparse or _exhausted(rungs)):
             break
-        width /= 2 ** (1 / 3 if d <= 3 else 1 / 4)
+        width /= 2 ** (1 / RUNGS_AN_OCTAVE if d <= 3 else 1 / 4)
     return rungs
 
 

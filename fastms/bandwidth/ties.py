@@ -21,7 +21,7 @@ def grid_steps(points: Floats) -> Floats:
     steps = np.zeros(points.shape[1])
     for feature, column in enumerate(points.T):
         gaps = np.diff(np.unique(column))
-        if FEW_LEVELS <= len(gaps):
+        if len(gaps) >= FEW_LEVELS:
             low, median = np.quantile(gaps, [0.25, 0.5], method="lower")
             steps[feature] = median if median < 1.01 * low else 0
     return steps
@@ -41,5 +41,7 @@ def copies(summary: Summary, points: Floats, steps: Floats) -> float:
         # Its own row weighs 1, so this is the distance to a row's third neighbour.
         room = compiled.enclosing_radii(compiled.Tree(points), points[rows], 4)
         rows = rows[room >= np.quantile(room, 0.9) * (1 - 1e-6)]
+        if np.quantile(repeats[rows], 0.25) <= 1:
+            return 1.0
     # The heaviest rows make the highest chance modes, so they count twice over.
     return max(1.0, float(np.average(repeats[rows], weights=shares[rows] * repeats[rows])))

@@ -1,6 +1,6 @@
 """Every cut of every rung votes, and the partition that agrees best with the votes wins.
 
-A cut's vote is p² H^2.5 / S^0.6. Here p is the chance that a threshold, which is uncertain by a factor
+A cut's vote is p² H^2.5 / S^0.6. Here p is the chance that a threshold, uncertain by a factor
 of about 2, falls between the weakest mode that the cut keeps and the strongest that it merges.
 H is the entropy of its clusters, and S the count under the kernel at a typical point. So a clear
 gap counts, and so does detail: a wide kernel merges what a narrow one tells apart.
@@ -32,8 +32,8 @@ class Ballot(NamedTuple):
 
 
 def typical_threshold(rung: Rung) -> float:
-    """Where a mode is as likely real as not. It rises with the number of modes that are tested."""
-    return 1.8 * rung.n_modes**0.15
+    """Where a mode is as likely real as not. It rises with the number of modes, and on a line."""
+    return 1.8 * rung.n_modes**0.15 * max(2 / rung.dimension, 1) ** 0.4
 
 
 def elect(ballots: list[Ballot]) -> Ballot:

@@ -78,14 +78,14 @@ def _clusters(model: ModalClustering, points: Floats) -> Indices:
         return model.predict(points)
 
 
-def _view(model: ModalClustering, points: Floats) -> Floats:
-    """The low and the high corner. Far outliers stay outside."""
+def _across(model: ModalClustering, points: Floats, steps: int) -> Floats:
+    """Steps from the low corner of the picture to the high one. Far outliers stay outside."""
     low, high = np.quantile(points, [0.01, 0.99], axis=0, method="nearest")
     frame, field = model.density_.standardised()
     margin = 2.5 * frame.axis_scales * field.kernel.deviation(points.shape[1])
     reach = high - low + margin
     inside = points[((points >= low - reach) & (points <= high + reach)).all(axis=1)]
-    return np.array([inside.min(axis=0) - margin, inside.max(axis=0) + margin])
+    return np.linspace(inside.min(axis=0) - margin, inside.max(axis=0) + margin, steps)
 
 
 def _colours(labels: Indices) -> Floats:
@@ -104,7 +104,7 @@ def _draw_line(ax: "Axes", model: ModalClustering, points: Floats, labels: Indic
         log_density = field.evaluate(frame.to_standard(places), 0).log_density - frame.log_volume
         return np.column_stack([places, np.exp(log_density)])
 
-    graph = on_graph(np.linspace(*_view(model, points), CURVE))
+    graph = on_graph(_across(model, points, CURVE))
     clusters = _clusters(model, graph[:, :1])
     starts = np.flatnonzero(np.diff(clusters, prepend=-2))
     runs = [graph[a : b + 1] for a, b in zip(starts, [*starts[1:], CURVE], strict=True)]
@@ -117,11 +117,11 @@ def _draw_line(ax: "Axes", model: ModalClustering, points: Floats, labels: Indic
 
 
 def _draw_plane(ax: "Axes", model: ModalClustering, points: Floats, labels: Indices) -> None:
-    xs, ys = np.linspace(*_view(model, points), GRID).T
+    xs, ys = _across(model, points, GRID).T
     regions = _clusters(model, np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2))
     ax.pcolormesh(xs, ys, 0.86 + 0.14 * _colours(regions.reshape(GRID, GRID)), rasterized=True)
     size = np.clip(12_000 / len(points), 1.2, 16)
-    ax.scatter(*points.T, s=size, c=_colours(labels), linewidths=0, rasterized=True)
+    ax.scatter(points[:, 0], points[:, 1], s=size, c=_colours(labels), linewidths=0, rasterized=True)
     _mark_modes(ax, model.modes_, model.cluster_centers_)
     ax.set(xlim=xs[[0, -1]], ylim=ys[[0, -1]], ylabel="feature 1")
 
@@ -129,7 +129,8 @@ def _draw_plane(ax: "Axes", model: ModalClustering, points: Floats, labels: Indi
 def _mark_modes(ax: "Axes", modes: Floats, centres: Floats) -> None:
     """Marks that would hide the picture are left out."""
     if len(modes) <= MOST_MARKED:
-        ax.scatter(*modes.T, s=5, c="black", linewidths=0, zorder=3)
+        ax.scatter(modes[:, 0], modes[:, 1], s=5, c="black", linewidths=0, zorder=3)
     if len(centres) <= MOST_MARKED:
         size = 40 if len(centres) <= 30 else 12
-        ax.scatter(*centres.T, s=size, c="black", edgecolors="white", linewidths=0.7, zorder=4)
+        xs, ys = centres.T
+        ax.scatter(xs, ys, s=size, c="black", edgecolors="white", linewidths=0.7, zorder=4)

@@ -116,7 +116,7 @@ def _places(tree: ClusterTree, shown: Indices) -> Indices:
 
 
 def _number(
-    ax: "Axes", xs: Floats, ys: Floats, rows: Indices, offset: tuple[int, int], align: str
+    ax: "Axes", xs: np.ndarray, ys: Floats, rows: Indices, offset: tuple[int, int], align: str
 ) -> None:
     for row in rows:
         place = xs[row], ys[row]

@@ -199,6 +199,6 @@ class _Search:
         return np.arange(len(self.points) - len(points), len(self.points))
 
     def _add(self, edges: Passes, segments: Indices) -> None:
-        self.edges = Passes(*map(np.concatenate, zip(self.edges, edges, strict=True)))
+        self.edges = Passes._make(map(np.concatenate, zip(self.edges, edges, strict=True)))
         self.segments = np.vstack([self.segments, segments])
         self.sure = np.append(self.sure, np.zeros(len(segments), bool))

@@ -35,7 +35,8 @@ def choose_witnesses(
             wanted &= weights[block] > 0
         if not wanted.all():
             fresh = Witnesses(fresh.points[wanted], fresh.basins[wanted])
-        kept = thinned(Witnesses(*map(np.concatenate, zip(kept, fresh, strict=True))), cell)
+        both = np.vstack([kept.points, fresh.points]), np.append(kept.basins, fresh.basins)
+        kept = thinned(Witnesses(*both), cell)
     return kept
 
 

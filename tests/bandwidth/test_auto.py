@@ -57,6 +57,12 @@ def test_97_in_100_featureless_samples_are_one_cluster():
     assert np.mean(np.array(whole) >= 0.95) >= 0.97
 
 
+def test_rounded_values_keep_their_clusters():
+    rng = np.random.default_rng(0)
+    truth = np.arange(400) % 2
+    assert score(np.c_[(rng.normal(size=400) * 4 + 18 * truth).round()], truth) > 0.9
+
+
 def test_rings_stay_whole():
     assert score(*make_circles(2000, noise=0.05, factor=0.5, random_state=0)) > 0.99
 
