@@ -3,6 +3,7 @@
 include "vectors.pxi"
 include "team.pxi"
 include "tree.pxi"
+include "boxes.pxi"
 include "sift.pxi"
 include "walk.pxi"
 include "tile.pxi"

@@ -1,118 +1,148 @@
 # The smooth sums for a query with no others near it, where a panel would be nearly empty.
 #
-# The sources go in the lanes instead, straight from the tree's columns, in float64. The sums are
+# The sources go in the lanes instead, straight from the tree's columns. The sums are
 # not rescaled, so a query in the far tail is left to the panels.
 
 cdef enum:
     MOST_ALONE_FEATURES = 8
-    RUN_ROWS = 32  # a node this small is taken whole
+    RUN_ROWS = 160  # a node this small is taken whole
     LEAST_PANEL_QUERIES = 8
+    NODES_AT_THE_REACH = 10
 
 cdef double LEAST_ALONE_LOG_SUM = -100
 
 cdef struct Runs:
     Points* sources
     const double* centre
-    double reach
+    double reach2
+    double log_heavy  # a node of less mass has a shorter reach
     int64_t* edges  # the start and end of each run of rows
     Size n_edges, size
 
 
 cdef void add_runs(Runs* runs, Size number) noexcept nogil:
-    cdef Size d = runs.sources.d
     cdef Node* node = runs.sources.nodes + number
-    cdef double gap2 = distance2(runs.sources.centres + number * d, runs.centre, d)
-    cdef double outer = runs.reach + node.radius, inner = runs.reach - 0.5 * node.radius
-    if gap2 > outer * outer:
+    cdef Size d = runs.sources.d, count = node.end - node.start
+    cdef double lightness = runs.log_heavy - log_below(runs.sources.sums[number * (d + 1) + d])
+    cdef double reach2 = runs.reach2 - 2 * max(lightness, 0.0)
+    if box_distance2(runs.sources, number, runs.centre, False) > max(reach2, 0.0):
         return
-    if node.child and node.end - node.start > RUN_ROWS and gap2 > inner * fabs(inner):
+    if node.child and count > RUN_ROWS and (
+        count < 4 * RUN_ROWS or box_distance2(runs.sources, number, runs.centre, True) > 1.3 * reach2
+    ):
         add_runs(runs, node.child)
         add_runs(runs, node.child + 1)
         return
-    runs.size += node.end - node.start
+    runs.size += count
     add_run(runs.edges, &runs.n_edges, node)
 
 
 cdef Size find_runs(Runs* runs, const double* centre, double reach) noexcept nogil:
-    runs.centre, runs.reach, runs.n_edges, runs.size = centre, reach, 0, 0
+    runs.centre, runs.reach2, runs.n_edges, runs.size = centre, reach * reach, 0, 0
     add_runs(runs, 0)
     return runs.size
 
 
 cdef inline void sum_runs_in(
-    SmoothJob* job, Runs* runs, Size row, Size d, int order
+    const vec* columns, SmoothJob* job, Runs* runs, const double* query, Size row, Size d, int order
 ) noexcept nogil:
-    cdef vd[MOST_ALONE_FEATURES] gap, first
-    cdef vd[MOST_ALONE_FEATURES][MOST_ALONE_FEATURES] second
-    cdef vd[N_SUMS] sums
-    cdef vd gap2, kernel, factor, bend, lever
-    cdef const double* columns = runs.sources.columns
+    cdef vec[MOST_ALONE_FEATURES] centre, gap, first
+    cdef vec[MOST_ALONE_FEATURES][MOST_ALONE_FEATURES] second
+    cdef vec[N_SUMS] sums
+    cdef vec gap2, kernel, factor, bend, lever, left, numbers, zero = constant(columns, 0)
     cdef Size i, j, k, edge, end, stride = runs.sources.column_stride
     cdef int power = job.power
+    cdef bint rough = job.tolerance >= 1e-5
+    for k in range(lanes_of(columns)):
+        put(&numbers, k, k + 1)
     for k in range(N_SUMS):
-        sums[k] = splat_d(0)
+        sums[k] = zero
     for k in range(d):
-        first[k] = splat_d(0)
+        centre[k] = constant(columns, query[k] - runs.sources.centres[k] if vec is vf else query[k])
+        first[k] = zero
         for j in range(k + 1):
-            second[k][j] = splat_d(0)
+            second[k][j] = zero
     for edge in range(0, runs.n_edges, 2):
         i, end = runs.edges[edge], runs.edges[edge + 1]
+        left = constant(columns, end - i) - numbers
         while i < end:
             for k in range(d):
-                gap[k] = load(columns + k * stride + i) - splat_d(runs.centre[k])
-                gap2 = fma_d(gap[k], gap[k], gap2) if k else gap[k] * gap[k]
-            factor = first_lanes(load(columns + d * stride + i), end - i)
+                gap[k] = skip(columns, k * stride + i)[0] - centre[k]
+                gap2 = multiply_add(gap[k], gap[k], gap2) if k else gap[k] * gap[k]
+            factor = if_le(zero, left, skip(columns, d * stride + i)[0], zero)
             if power:
                 add_compact(&sums[0], gap2, &factor, &bend, power)
             else:
-                kernel = exp2_d(gap2 * splat_d(TO_BASE_TWO))
+                kernel = power_of_two(gap2 * constant(columns, TO_BASE_TWO), rough)
                 factor = bend = factor * kernel
                 sums[SUM_G] = sums[SUM_G] + factor
-                sums[SUM_KK] = fma_d(factor, kernel, sums[SUM_KK])
-                sums[SUM_GRR] = fma_d(factor, gap2, sums[SUM_GRR])
+                sums[SUM_KK] = multiply_add(factor, kernel, sums[SUM_KK])
+                sums[SUM_GRR] = multiply_add(factor, gap2, sums[SUM_GRR])
             for k in range(d):
-                first[k], lever = fma_d(factor, gap[k], first[k]), bend * gap[k]
+                first[k], lever = multiply_add(factor, gap[k], first[k]), bend * gap[k]
                 for j in range(k + 1 if order == 2 else 0):
-                    second[k][j] = fma_d(lever, gap[j], second[k][j])
-            i += LANES_D
+                    second[k][j] = multiply_add(lever, gap[j], second[k][j])
+            i, left = i + lanes_of(columns), left - constant(columns, lanes_of(columns))
     if not power:
         sums[SUM_K] = sums[SUM_G]
     for k in range(N_SUMS):
-        job.scalars[row * (N_SUMS + 1) + k] = sum_lanes(sums[k])
+        job.scalars[row * (N_SUMS + 1) + k] = total_of(sums[k])
     job.scalars[row * (N_SUMS + 1) + NEAREST] = 0
     cdef double* out = job.second + row * d * d
     for k in range(d):
         if job.order:
-            job.first[row * d + k] = sum_lanes(first[k])
+            job.first[row * d + k] = total_of(first[k])
         for j in range(k + 1 if order == 2 else 0):
-            out[k * d + j] = out[j * d + k] = sum_lanes(second[k][j])
+            out[k * d + j] = out[j * d + k] = total_of(second[k][j])
 
 
-cdef inline void sum_runs_of(SmoothJob* job, Runs* runs, Size row, Size d) noexcept nogil:
+cdef inline void sum_runs_of(
+    const vec* columns, SmoothJob* job, Runs* runs, const double* query, Size row, Size d
+) noexcept nogil:
     if job.order == 2:
-        sum_runs_in(job, runs, row, d, 2)
+        sum_runs_in(columns, job, runs, query, row, d, 2)
     else:
-        sum_runs_in(job, runs, row, d, 1)
+        sum_runs_in(columns, job, runs, query, row, d, 1)
 
 
-cdef void sum_runs(SmoothJob* job, Runs* runs, Size row) noexcept nogil:
+cdef void sum_runs(
+    const vec* columns, SmoothJob* job, Runs* runs, const double* query, Size row
+) noexcept nogil:
     cdef Size d = runs.sources.d
     if d == 1:
-        sum_runs_of(job, runs, row, 1)
+        sum_runs_of(columns, job, runs, query, row, 1)
     elif d == 2:
-        sum_runs_of(job, runs, row, 2)
+        sum_runs_of(columns, job, runs, query, row, 2)
     elif d == 3:
-        sum_runs_of(job, runs, row, 3)
+        sum_runs_of(columns, job, runs, query, row, 3)
     elif d == 4:
-        sum_runs_of(job, runs, row, 4)
+        sum_runs_of(columns, job, runs, query, row, 4)
     elif d == 5:
-        sum_runs_of(job, runs, row, 5)
+        sum_runs_of(columns, job, runs, query, row, 5)
     elif d == 6:
-        sum_runs_of(job, runs, row, 6)
+        sum_runs_of(columns, job, runs, query, row, 6)
     elif d == 7:
-        sum_runs_of(job, runs, row, 7)
+        sum_runs_of(columns, job, runs, query, row, 7)
     else:
-        sum_runs_of(job, runs, row, 8)
+        sum_runs_of(columns, job, runs, query, row, 8)
+
+
+cdef int keep_float_columns(Tree sources) except -1:
+    """For steps, where rounding by 1e-5 of a bandwidth does no harm."""
+    cdef Points* tree = &sources.tree
+    cdef Size i, k, stride = tree.column_stride
+    if (
+        tree.float_columns or tree.nodes[0].radius > 300 or tree.n > 1 << 24
+        or sources.lightest < 0.5 or sources.heaviest > 1e9
+    ):
+        return 0
+    cdef float* columns = <float*>sources.own((tree.d + 1) * stride // 2)
+    memset(columns + (tree.d + 1) * stride, 0, 8 * SLACK)
+    for k in range(tree.d + 1):
+        for i in range(k * stride, (k + 1) * stride):
+            columns[i] = <float>(tree.columns[i] - (tree.centres[k] if k < tree.d else 0))
+    tree.float_columns = columns
+    return 0
 
 
 cdef bint fills_a_panel(Walk* walk, Size number) noexcept nogil:
@@ -125,20 +155,24 @@ cdef bint fills_a_panel(Walk* walk, Size number) noexcept nogil:
     )
 
 
-cdef bint smooth_alone(Walk* walk, Size number, Worker* worker) noexcept nogil:
+cdef Plan smooth_alone(Walk* walk, Size number, Worker* worker) noexcept nogil:
     """Finish a node's queries one by one, if that is cheaper than a panel."""
     cdef SmoothJob* job = <SmoothJob*>walk
     cdef Node* node = walk.queries.nodes + number
-    cdef Size i, d = walk.sources.d, count = node.end - node.start
-    if count > walk.group_size or (node.radius > walk.tight_radius and fills_a_panel(walk, number)):
-        return False
-    cdef Runs runs = Runs(walk.sources, NULL, 0, NULL, 0, 0)
+    cdef Size i, row, d = walk.sources.d, count = node.end - node.start
+    if count > walk.group_size:
+        return UNDECIDED
+    cdef Runs runs = Runs(walk.sources, NULL, 0, -INFINITY, NULL, 0, 0)
+    if job.tolerance >= 1e-3 and not job.power:
+        # A step can bear an estimate for a bound: each node may drop a share of the tolerance.
+        runs.log_heavy = log(walk.sources.sums[d] / NODES_AT_THE_REACH)
     runs.edges = <int64_t*>reserve(worker, FOR_TILE, 8 * (walk.sources.n_nodes + 2))
     if runs.edges == NULL:
-        return True
+        return FINISHED
     cdef const double* rows = walk.queries.rows + node.start * (d + 1)
     cdef double[MOST_GROUP_SIZE] reaches
-    cdef double log_floor, own, shared, pair = 0.5 + 0.05 * d * job.order * job.order
+    cdef double log_floor, own, shared, single, lane, lanes, pair = 0.5 + 0.05 * d * job.order * job.order
+    cdef bint in_floats = job.tolerance >= 1e-3 and walk.sources.float_columns != NULL
     for i in range(count):
         reaches[i] = 1 + 2 * MARGIN
         if not job.power:
@@ -146,17 +180,34 @@ cdef bint smooth_alone(Walk* walk, Size number, Worker* worker) noexcept nogil:
             if not job.has_floors:
                 log_floor = probe(walk.sources, rows + i * (d + 1), 0).log_sum
             if log_floor < LEAST_ALONE_LOG_SUM:
-                return False
+                return UNDECIDED
+            in_floats &= log_floor > -15
             reaches[i] = gaussian_reach(job, walk.sources.sums[d], log_floor)
         if i == 0 and count > 2:
             # In nanoseconds: a panel pays to gather each source, and for its empty lanes.
-            own = count * (200 + pair * find_runs(&runs, rows, reaches[0]))
+            own = find_runs(&runs, rows, reaches[0])
             shared = find_runs(&runs, walk.queries.centres + number * d, reaches[0] + node.radius)
-            pair *= 0.35 if floats_suffice(job, node.radius, 0) else 0.9
-            if own > shared * (4 + pair * vectors_for(count, LANES_F) * LANES_F):
-                return False
+            lanes = vectors_for(count, LANES_F) * LANES_F
+            lane = pair * (0.4 if floats_suffice(job, node.radius, 0) else 1)
+            single = 200 + own * (0.15 + pair * (0.45 if in_floats else 1))
+            if count * single > shared * (5 + lane * lanes) and node.radius <= walk.largest_radius:
+                return TOGETHER
+            if node.radius > walk.tight_radius and count > 32 and fills_a_panel(walk, number):
+                return SPLIT
+    # Queries that nearly coincide share one search.
+    cdef double covered = 0, close = 0.15 if job.power else 0.5
+    cdef const double* query
     for i in range(count):
-        if find_runs(&runs, rows + i * (d + 1), reaches[i]) > 10000 and stopped(worker):
+        query, row = rows + i * (d + 1), walk.queries.origins[node.start + i]
+        if i == 0 or sqrt(distance2(query, runs.centre, d)) + reaches[i] > covered:
+            covered = reaches[i]
+            if i + 1 < count and distance2(query, query + d + 1, d) < close * close:
+                covered += close
+            find_runs(&runs, query, covered)
+        if runs.size > 10000 and stopped(worker):
             break
-        sum_runs(job, &runs, walk.queries.origins[node.start + i])
-    return True
+        if in_floats:
+            sum_runs(<vf*>walk.sources.float_columns, job, &runs, query, row)
+        else:
+            sum_runs(<vd*>walk.sources.columns, job, &runs, query, row)
+    return FINISHED

@@ -78,12 +78,6 @@ cdef inline vd spline_pair(int table, Size p, Size v, vd t) noexcept nogil:
     )
 
 
-cdef inline uint64_t bits_of(double value) noexcept nogil:
-    cdef uint64_t bits
-    memcpy(&bits, &value, 8)
-    return bits
-
-
 cdef inline bint place(
     Places* places, Index* index, const double* points, Size count, Size d, bint add
 ) noexcept nogil:

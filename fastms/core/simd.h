@@ -128,15 +128,15 @@ PRIMITIVES(f, s, float)
 #  define count_lanes(m) (((m) & 1) + ((m) >> 1))
 #endif
 
-PRIMITIVE double sum_lanes(vd a) {
 #if VECTOR_BYTES == 64
-  return _mm512_reduce_add_pd(a);
+#  define sum_lanes _mm512_reduce_add_pd
+#  define sum_lanes_f _mm512_reduce_add_ps
 #else
-  double sum = 0;
-  for (int i = 0; i < LANES_D; i++) sum += ((double *)&a)[i];
-  return sum;
+#  define SUM_LANES(real, n) \
+    real sum = 0; for (int i = 0; i < n; i++) sum += ((real *)&a)[i]; return sum;
+PRIMITIVE double sum_lanes(vd a) { SUM_LANES(double, LANES_D) }
+PRIMITIVE float sum_lanes_f(vf a) { SUM_LANES(float, LANES_F) }
 #endif
-}
 
 /* The chosen lanes, and zeros in the others. */
 PRIMITIVE vd keep_lanes(unsigned chosen, vd a) {
@@ -200,13 +200,16 @@ PRIMITIVE vf exp2_f(vf x) {
   return from_bits_f(to_bits_f(p) + ((to_bits_f(rounded) & 0x1ff) << 23));
 }
 
-PRIMITIVE vd exp2_d(vd x) {
+/* To the last digits or, if rough, to 2e-7. */
+PRIMITIVE vd exp2_d(vd x, int rough) {
   static const double c[] = {1. / 479001600, 1. / 39916800, 1. / 3628800, 1. / 362880, 1. / 40320,
                              1. / 5040, 1. / 720, 1. / 120, 1. / 24, 1. / 6, 1. / 2, 1, 1};
   x = max_d(x, splat_d(-500));
   vd rounded = x + 6755399441055744.0, p = splat_d(c[0]);
   vd rest = (x - (rounded - 6755399441055744.0)) * 0.6931471805599453;
-  for (int i = 1; i < 13; i++) p = fma_d(p, rest, splat_d(c[i]));
+  if (rough) p = splat_d(c[6]);
+  else for (int i = 1; i < 7; i++) p = fma_d(p, rest, splat_d(c[i]));
+  for (int i = 7; i < 13; i++) p = fma_d(p, rest, splat_d(c[i]));
   return from_bits_d(to_bits_d(p) + ((to_bits_d(rounded) & 0xfff) << 52));
 }
 

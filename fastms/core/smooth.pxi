@@ -75,12 +75,12 @@ cdef inline void gaussian_factors(
             for r in range(ROWS_AT_ONCE):
                 lows[r] = lower(lows[r], factors[(i * ROWS_AT_ONCE + r) * width + v])
         least = lower(lower(lows[0], lows[1]), lower(lows[2], lows[3]))
-        keep[v] = power_of_two((nearest[v] - least) * scale)
+        keep[v] = power_of_two((nearest[v] - least) * scale, False)
         nearest[v] = least
         total = squares = spread = constant(factors, 0)
         for i in range(count):
             gap2 = factors[i * width + v]
-            kernel = power_of_two((gap2 - least) * scale)
+            kernel = power_of_two((gap2 - least) * scale, False)
             factor = factors[i * width + v] = kernel * broadcast(weights, i)
             total = total + factor
             squares = multiply_add(factor, kernel, squares)
@@ -313,7 +313,9 @@ def smooth_sums(
     job.walk = new_walk(sources, smooth_reach, smooth_finish, group_size)
     job.walk.tight_radius = 0.25 if power else 1.2
     if d <= MOST_ALONE_FEATURES:
-        sources.keep_columns()
+        keep_boxes(sources)
+        if tolerance >= 1e-3:
+            keep_float_columns(sources)
         job.walk.bypass = smooth_alone
     job.walk.largest_radius = 1e4  # the moments lose this many digits to the common centre
     job.power, job.order, job.tolerance = power, order, tolerance

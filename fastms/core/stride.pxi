@@ -94,7 +94,7 @@ cdef inline Pace stride(StrideJob* job, Size i, Size d) noexcept nogil:
     last[d], last[d + 1] = steps, rate
     if arrived:
         return ARRIVED
-    return SLOW if 2 * length < job.trust and (rate > 0.5 or job.jacobians) else GOING
+    return SLOW if length < min(job.trust / 2, 0.05) and (rate > 0.5 or job.jacobians) else GOING
 
 
 cdef void stride_task(void* data, Size task, Worker* worker) noexcept nogil:

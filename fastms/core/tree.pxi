@@ -25,6 +25,8 @@ cdef struct Points:
     int64_t n_nodes
     double* columns  # (d + 1, column_stride): the rows transposed, once they are needed
     Size column_stride
+    float* float_columns  # the same about the root's centre, if float32 holds them well
+    double* boxes  # (nodes, 2, d): the low and high corners, once they are needed
 
 cdef struct Build:
     Points* tree

@@ -31,9 +31,10 @@ cdef extern from "simd.h" nogil:
     vf if_le_f(vf, vf, vf, vf)
     unsigned le_d(vd, vd)
     unsigned le_f(vf, vf)
-    vd exp2_d(vd)
+    vd exp2_d(vd, bint)
     vf exp2_f(vf)
     double sum_lanes(vd)
+    float sum_lanes_f(vf)
     int count_lanes(unsigned)
     int count_bits(uint64_t)
     int lowest_bit(uint64_t)
@@ -144,11 +145,29 @@ cdef inline vec if_le(vec a, vec b, vec yes, vec no) noexcept nogil:
         return if_le_d(a, b, yes, no)
 
 
-cdef inline vec power_of_two(vec exponent) noexcept nogil:
+cdef inline vec power_of_two(vec exponent, bint rough) noexcept nogil:
     if vec is vf:
         return exp2_f(exponent)
     else:
-        return exp2_d(exponent)
+        return exp2_d(exponent, rough)
+
+
+cdef inline double total_of(vec value) noexcept nogil:
+    if vec is vf:
+        return sum_lanes_f(value)
+    else:
+        return sum_lanes(value)
+
+
+cdef inline uint64_t bits_of(double value) noexcept nogil:
+    cdef uint64_t bits
+    memcpy(&bits, &value, 8)
+    return bits
+
+
+cdef inline double log_below(double value) noexcept nogil:
+    """At most the logarithm of a normal number, and within 0.07 of it."""
+    return (<int64_t>bits_of(value) * 2.220446049250313e-16 - 1023.001) * 0.6931471805599453
 
 
 cdef inline double ordered_distance2(const double* a, const double* b, Size d) noexcept nogil:

@@ -8,16 +8,22 @@
 cdef enum:
     MOST_QUERIES_PER_TASK = 4096
 
+cdef enum Plan:
+    UNDECIDED
+    SPLIT
+    TOGETHER
+    FINISHED
+
 ctypedef Span (*Reach)(Walk* walk, Size node, Shell* shell, Worker* worker) noexcept nogil
 ctypedef void (*Finish)(Walk* walk, Size node, Shell* shell, Worker* worker) noexcept nogil
-ctypedef bint (*Bypass)(Walk* walk, Size node, Worker* worker) noexcept nogil
+ctypedef Plan (*Bypass)(Walk* walk, Size node, Worker* worker) noexcept nogil
 
 cdef struct Walk:
     Points* sources
     Points* queries
     Reach reach
     Finish finish
-    Bypass bypass  # if given, it may finish a node's queries without a shell
+    Bypass bypass  # if given, it plans each node, and may finish it without a shell
     Size group_size  # queries finished together
     double tight_radius  # a group this small gains nothing from a split
     double largest_radius  # a group this large is always split
@@ -61,10 +67,11 @@ cdef inline bint is_group(Walk* walk, Node* node, Shell* shell) noexcept nogil:
 
 cdef void visit(Walk* walk, Size number, Shell* parent, Worker* worker) noexcept nogil:
     cdef Node* node = walk.queries.nodes + number
-    cdef bint last = is_group(walk, node, parent)
+    cdef Plan plan = walk.bypass(walk, number, worker) if walk.bypass else UNDECIDED
+    cdef bint last = is_group(walk, node, parent) if plan == UNDECIDED else plan == TOGETHER
     cdef Shell shell
     cdef Sift sift
-    if stopped(worker) or (walk.bypass and walk.bypass(walk, number, worker)):
+    if plan == FINISHED or stopped(worker):
         return
     sift.sources, sift.shell, sift.in_columns = walk.sources, &shell, walk.in_columns
     sift.centre = walk.queries.centres + number * walk.queries.d
@@ -137,25 +144,39 @@ cdef struct Probe:
     double log_sum  # a lower bound on the Gaussian sum anywhere within the given radius
 
 
-cdef Probe probe(Points* tree, const double* point, double radius) noexcept nogil:
-    """Bounds from one descent of the sources, always into the nearer child."""
+cdef void descend(
+    Probe* found, Points* tree, const double* point, double radius, bint by_planes
+) noexcept nogil:
+    """Improve the bounds by one descent: to the point's side of each split, or the nearer child."""
     cdef Size i, d = tree.d, number = 0, nearest = 0
-    cdef double left, right, far
-    cdef Probe found = Probe(INFINITY, -INFINITY)
-    while tree.nodes[number].child:
-        number = tree.nodes[number].child
-        left = distance2(tree.centres + number * d, point, d)
-        right = distance2(tree.centres + (number + 1) * d, point, d)
-        number += right < left
-        if radius >= 0:
-            far = sqrt(min(left, right)) + radius + tree.nodes[number].radius
-            found.log_sum = max(found.log_sum, log(tree.sums[number * (d + 1) + d]) - far * far / 2)
-    for i in range(tree.nodes[number].start, tree.nodes[number].end):
-        left = distance2(tree.rows + i * (d + 1), point, d)
-        if left < found.gap:
-            found.gap, nearest = left, i
-    found.gap = sqrt(found.gap)
+    cdef double far, gap2, least2 = INFINITY
+    cdef Node* node = tree.nodes
+    while node.child:
+        if by_planes:
+            number = node.child + (point[node.axis] > tree.centres[number * d + node.axis])
+        else:
+            gap2 = distance2(tree.centres + node.child * d, point, d)
+            number = node.child + (distance2(tree.centres + (node.child + 1) * d, point, d) < gap2)
+        node = tree.nodes + number
+        if radius >= 0 and node.radius < 8:
+            far = sqrt(distance2(tree.centres + number * d, point, d)) + radius + node.radius
+            far = log_below(tree.sums[number * (d + 1) + d]) - far * far / 2
+            found.log_sum = max(found.log_sum, far)
+    for i in range(node.start, node.end):
+        gap2 = distance2(tree.rows + i * (d + 1), point, d)
+        if gap2 < least2:
+            least2, nearest = gap2, i
+    found.gap = min(found.gap, sqrt(least2))
     if radius >= 0:
-        far = found.gap + radius
-        found.log_sum = max(found.log_sum, log(tree.rows[nearest * (d + 1) + d]) - far * far / 2)
+        far = sqrt(least2) + radius
+        far = log_below(tree.rows[nearest * (d + 1) + d]) - far * far / 2
+        found.log_sum = max(found.log_sum, far)
+
+
+cdef Probe probe(Points* tree, const double* point, double radius) noexcept nogil:
+    """The planes find a point that is a source; the nearer children do better for far ones."""
+    cdef Probe found = Probe(INFINITY, -INFINITY)
+    descend(&found, tree, point, radius, True)
+    if found.gap > 0 and found.log_sum < -2:
+        descend(&found, tree, point, radius, False)
     return found

@@ -34,7 +34,9 @@ class Terrain:
     @property
     def trust(self) -> float:
         """The longest leap."""
-        return self.unit * (0.04 if self.exact else 0.1)
+        if self.exact:
+            return 0.04 * self.unit
+        return (0.1 if self.field.n_features_in_ <= 3 else 0.25) * self.unit
 
     def step(self, points: Floats, curved: bool, precise: bool, floors: Floats | None) -> Step:
         """`floors` are lower bounds on the log density. `precise` is for polishing."""
