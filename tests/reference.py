@@ -78,4 +78,5 @@ def climb(X, starts, bandwidth, kernel="gaussian", weights=None, tolerance=1e-7)
 def share_at_their_modes(model, ends, rows=slice(None)):
     """The share of the rows whose reference climb ended at the mode that the model gave them."""
     gaps = np.linalg.norm(model.modes_[model.basins_[rows]] - ends, axis=1)
-    return np.mean(gaps < 1e-2 * model.bandwidth_)
+    rounding = 1e-15 * np.linalg.norm(ends, axis=1)  # of a remote outlier's own coordinates
+    return np.mean(gaps < 1e-2 * model.bandwidth_ + rounding)

@@ -74,10 +74,15 @@ class Summits:
             return np.full(len(points), -1)
         if self._tree is None:
             self._tree = compiled.Tree(self.points, summed=False)
-        share = 0.1 if self.terrain.exact else 0.3
+        share = 0.1 if self.terrain.exact or self._curvature_jumps else 0.3
         nearest, gaps2 = compiled.nearest(self._tree, points, self.terrain.unit * share)
         radii = self.terrain.unit * np.maximum(share * (1 - self.rates[nearest]), SAME_MODE)
         return np.where(gaps2 <= radii**2, nearest, -1)
+
+    @property
+    def _curvature_jumps(self) -> bool:
+        field = self.terrain.field
+        return isinstance(field, KernelField) and field.kernel.power == 2
 
     def _polish(self, climb: Ascent, rows: Indices) -> None:
         """Label these ends of the climb, recording any new modes."""
@@ -85,11 +90,12 @@ class Summits:
         rows = rows[climb.labels[rows] < 0]
         if not len(rows):
             return
-        starts, unit, field = climb.ends[rows], self.terrain.unit, self.terrain.field
+        starts, unit = climb.ends[rows], self.terrain.unit
         push = NUDGE * unit * nudge(starts.shape[1])
-        if isinstance(field, KernelField) and field.kernel.power == 2:
+        if self._curvature_jumps:
             # A row on the biweight's rim bends the density up on its own side only.
-            starts = ascend(self.terrain, starts - push, POLISH_STEPS, precise=True).ends + push
+            for side in -push, push:
+                starts = ascend(self.terrain, starts, POLISH_STEPS, precise=True).ends + side
         else:
             starts[climb.rate_bounds[rows] > TIGHT] += push
         shortcut = self.capture if len(self.points) else None

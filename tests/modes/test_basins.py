@@ -1,0 +1,135 @@
+"""The share of points that reach the mode of plain float64 mean shift, on each engine."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastms import KernelDensity, ModalClustering
+from fastms.densities import costs
+from fastms.modes import find_basins, waves
+from fastms.modes.lookahead import Lookahead
+from fastms.modes.trails import Trails
+from tests import reference
+from tests.modes.agreement import share_like_exact
+from tests.samples import KINDS, LATTICE_CASES, case, mixture
+
+# A row of weight 0 may climb to a mode that is not reported.
+SEEDING_KINDS = [kind for kind in KINDS if kind != "zero weights"]
+
+
+def count_labels(monkeypatch, owner, name, found_of=np.asarray):
+    """A list that gets the number of climbs that each call of a shortcut labels."""
+    counts, original = [], getattr(owner, name)
+
+    def counting(*arguments):
+        result = original(*arguments)
+        counts.append(np.count_nonzero(found_of(result) >= 0))
+        return result
+
+    monkeypatch.setattr(owner, name, counting)
+    return counts
+
+
+@pytest.mark.parametrize("kind", SEEDING_KINDS)
+@pytest.mark.parametrize(
+    ("kernel", "d"),
+    [("gaussian", 2), ("gaussian", 15), ("epanechnikov", 2), ("biweight", 4), ("triweight", 1)],
+)
+def test_exact_sends_every_point_to_the_mode_of_plain_mean_shift(kind, kernel, d):
+    X, h, weights = case(kind, 300, d, kernel)
+    model = ModalClustering(h, kernel, exact=True).fit(X, sample_weight=weights)
+    ends = reference.climb(X, X, h, kernel, weights)
+    # A point on a boundary is a tie: a slightly different start ends elsewhere.
+    nudged = reference.climb(X, X + 1e-5 * h * np.cos(np.arange(d)), h, kernel, weights)
+    clear = np.flatnonzero(np.linalg.norm(ends - nudged, axis=1) < 1e-2 * h)
+    assert len(clear) > 250
+    assert reference.share_at_their_modes(model, ends[clear], clear) == 1
+
+
+@pytest.mark.parametrize(("kind", "d"), LATTICE_CASES)
+def test_lattice_keeps_the_contract(monkeypatch, kind, d):
+    monkeypatch.setattr(costs.Survey, "favours_lattice", lambda self, n_queries: True)
+    X, h, weights = case(kind, 3000, d)
+    model = ModalClustering(h).fit(X, sample_weight=weights)
+    assert share_like_exact(model, X, weights, 2000) >= 0.999
+
+
+def test_labelled_cells_agree_with_plain_mean_shift():
+    X = mixture(20_000, 2)
+    model = ModalClustering(0.6).fit(X)
+    assert model._atlas.cells is not None
+    # The points farthest from their own modes lie in the tails and near the boundaries.
+    rows = np.argsort(-np.linalg.norm(X - model.modes_[model.basins_], axis=1))[:1200:30]
+    ends = reference.climb(X, X[rows], 0.6, tolerance=1e-5)
+    assert reference.share_at_their_modes(model, ends, rows) == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "kernel", "d"),
+    [
+        *((kind, "gaussian", 5) for kind in KINDS),
+        ("plain", "gaussian", 16),
+        ("curve", "gaussian", 16),
+        ("plain", "biweight", 5),
+        ("heavy tails", "triweight", 4),
+    ],
+)
+def test_audited_shortcuts_keep_the_contract(kind, kernel, d):
+    X, h, weights = case(kind, 2 * waves.survey_size(d), d, kernel)
+    model = ModalClustering(h, kernel).fit(X, sample_weight=weights)
+    assert share_like_exact(model, X, weights, 1000) >= 0.995
+
+
+def test_trails_in_the_plane_keep_the_stricter_contract(monkeypatch):
+    looks = count_labels(monkeypatch, Trails, "look", lambda result: result[0])
+    X = mixture(waves.survey_size(2) + 3000, 2)
+    model = ModalClustering(1.0, "biweight").fit(X)
+    assert looks
+    assert share_like_exact(model, X, None, 3000) >= 0.999
+
+
+def test_steps_on_a_subsample_keep_the_contract(monkeypatch):
+    labelled = count_labels(monkeypatch, Lookahead, "labels")
+    X = mixture(30_000, 6)
+    model = ModalClustering(1.0).fit(X)
+    assert sum(labelled) > len(X) / 2
+    assert share_like_exact(model, X, None, 600) >= 0.995
+
+
+@pytest.mark.parametrize("d", [1, 2, 3, 6])
+def test_tiny_far_clusters_are_not_lost(d):
+    X, way = mixture(30_000, d), np.eye(d)[0]
+    edge = X[X[:, 0].argmax()]
+    X[:6] = edge + np.outer([6, 6.1, 6.2, 14, 1e4, 1e9], way)
+    model = ModalClustering(1.0).fit(X)
+    assert_array_equal(np.bincount(model.labels_)[model.labels_[:6]], [3, 3, 3, 1, 1, 1])
+    assert_allclose(model.modes_[model.basins_[[1, 3, 4, 5]]], X[[1, 3, 4, 5]], rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize("kernel", reference.POWERS)
+@pytest.mark.parametrize(("n", "d"), [(200, 2), (5000, 2), (2500, 5), (400, 20)])
+def test_modes_are_distinct_stationary_maxima_in_falling_order(kernel, n, d):
+    X, h, _ = case("plain", n, d, kernel)
+    modes = ModalClustering(h, kernel).fit(X).modes_[:40]
+    at_modes = reference.values(X, modes, h, kernel)
+    assert np.abs(at_modes.shift).max() < 1e-4 * h
+    assert np.linalg.eigvalsh(at_modes.hessian).max() < 0
+    assert np.diff(at_modes.log_density).max() < 1e-5
+    assert len(np.unique((modes / h).round(5), axis=0)) == len(modes)
+
+
+@pytest.mark.parametrize("kernel", reference.POWERS)
+@pytest.mark.parametrize("copies", [1, 400])
+def test_equal_heights_are_ordered_by_coordinates_and_not_by_rows(kernel, copies):
+    corners = np.array([[0.0, 0], [0, 16], [16, 0], [16, 16]])
+    X = np.repeat(corners, copies, axis=0)
+    for seed in range(3):
+        model = ModalClustering(1.0, kernel).fit(np.random.default_rng(seed).permutation(X))
+        assert_allclose(model.modes_, corners, atol=1e-4)
+
+
+def test_only_the_modes_that_the_starts_reach_are_found():
+    frame, field = KernelDensity(1.0).fit([[0], [0], [9], [30]]).standardised()
+    basins = find_basins(field, frame.to_standard(np.array([[28.0], [1], [-50]])))
+    assert_allclose(frame.points(basins.modes), [[0], [30]], atol=1e-8)
+    assert_array_equal(basins.labels, [1, 0, 0])
