@@ -13,10 +13,9 @@ from fastms.bandwidth.ties import FEW_ROWS
 from fastms.bandwidth.views import View
 from fastms.core import compiled
 from fastms.tree.cuts import cluster_table
-from fastms.tree.sketch import sketch
+from fastms.tree.sketch import MANY_POINTS, sketch
 
 MOST_RUNGS = 22
-RUNGS_AN_OCTAVE = 3
 WIDEST = 0.6  # of the typical radius that holds half of the rows
 LEAST_COUNT = 1.8  # of distinct rows under the kernel, at a typical row
 FINEST_ON_A_GRID = 0.6  # in steps; the grid then leaves a ripple of 0.2%
@@ -111,9 +110,9 @@ def descend(
         rungs.append(rung := Rung(view, width, counts, copies))
         sparse = rung.distinct_count < (LEAST_COUNT if n > FEW_ROWS else 1 + 1e-9)
         enough = rung.firm_modes >= least_modes or len(rung.shares) == n
-        if enough and (sparse or _exhausted(rungs)):
+        if enough and (sparse or (n > MANY_POINTS and _exhausted(rungs))):
             break
-        width /= 2 ** (1 / RUNGS_AN_OCTAVE if d <= 3 else 1 / 4)
+        width /= 2 ** (1 / 3 if d <= 3 else 1 / 4)
     return rungs
 
 

@@ -45,7 +45,7 @@ def moments_about(pivot: Floats, X: np.ndarray, counts: Floats | None) -> Moment
 
 def add_moments(parts: list[Moments]) -> Moments:
     with np.errstate(over="ignore", invalid="ignore"):
-        return Moments(*map(sum, zip(*parts, strict=True)))
+        return Moments._make(map(sum, zip(*parts, strict=True)))
 
 
 def covariance(moments: Moments) -> Floats:

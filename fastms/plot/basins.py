@@ -121,7 +121,7 @@ def _draw_plane(ax: "Axes", model: ModalClustering, points: Floats, labels: Indi
     regions = _clusters(model, np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2))
     ax.pcolormesh(xs, ys, 0.86 + 0.14 * _colours(regions.reshape(GRID, GRID)), rasterized=True)
     size = np.clip(12_000 / len(points), 1.2, 16)
-    ax.scatter(points[:, 0], points[:, 1], s=size, c=_colours(labels), linewidths=0, rasterized=True)
+    ax.scatter(points[:, 0], points[:, 1], size, _colours(labels), linewidths=0, rasterized=True)
     _mark_modes(ax, model.modes_, model.cluster_centers_)
     ax.set(xlim=xs[[0, -1]], ylim=ys[[0, -1]], ylabel="feature 1")
 

@@ -24,8 +24,9 @@ from fastms.tree.witnesses import Witnesses
 TOLERANCE = 1e-3
 MOST_STARTS = 600  # above three dimensions, where cells thin nothing out
 JOINED_PEAKS = 16
+MANY_POINTS = 2**13
 # In bandwidths.
-CELL = 0.5
+CELL, CELL_OF_MANY_POINTS = 0.5, 0.7
 SAME_NODE = 0.4
 LONGEST_HOP = 1.5
 LONGEST_JOIN = 4
@@ -82,8 +83,8 @@ def _cover(points: Floats, weights: Floats) -> tuple[Sample, Floats, Indices]:
     if d > 3:
         nodes = points[np.linspace(0, n - 1, min(n, MOST_STARTS)).astype(int)]
         return Sample(points, weights), nodes, compiled.nearest(compiled.Tree(nodes), points)[0]
-    places = compiled.group_rows(points, CELL)[1]
-    masses = np.bincount(places, weights)
+    places = compiled.group_rows(points, CELL if n <= MANY_POINTS else CELL_OF_MANY_POINTS)[1]
+    masses = np.bincount(places, weights).astype(np.float64)
     nodes = np.column_stack([np.bincount(places, weights * x) / masses for x in points.T])
     return Sample(nodes, masses), nodes, places
 
