@@ -18,6 +18,8 @@ NUDGE = 1e-6
 SAME_MODE = 1e-4
 SAME_APPROACH = 0.1
 POLISH_STEPS = 2000
+# A climb may stall a nudge or so short of a rim, which it must then cross.
+RIM_NUDGES = 30
 # A window this tight holds a strict maximum, with no saddle or plateau nearby.
 TIGHT = 0.9
 
@@ -94,7 +96,7 @@ class Summits:
         push = NUDGE * unit * nudge(starts.shape[1])
         if self._curvature_jumps:
             # A row on the biweight's rim bends the density up on its own side only.
-            for side in -push, push:
+            for side in -RIM_NUDGES * push, RIM_NUDGES * push:
                 starts = ascend(self.terrain, starts, POLISH_STEPS, precise=True).ends + side
         else:
             starts[climb.rate_bounds[rows] > TIGHT] += push
