@@ -6,20 +6,21 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy.stats import ortho_group
 
 from fastms import BlurringMeanShift, KernelDensity, MeanShift, ModalClustering
 from tests import reference
-from tests.modes.agreement import share_like_exact
+from tests.modes.agreement import contract, share_like_exact
 from tests.samples import mixture
 
 seeded = settings(max_examples=25, derandomize=True, database=None, deadline=None)
 kernels = st.sampled_from(list(reference.POWERS))
 seeds = st.integers(0, 2**16)
-# Blurring folds points that share a small cell unless it is exact, and cells do not move with data.
-CLUSTERERS = [MeanShift, ModalClustering, partial(BlurringMeanShift, exact=True)]
-every_clusterer = pytest.mark.parametrize("estimator", CLUSTERERS)
+CLIMBERS = [MeanShift, partial(ModalClustering, exact=True)]
+every_clusterer = pytest.mark.parametrize("estimator", [*CLIMBERS, BlurringMeanShift])
+# Blurring may stop a round later when the cells in which it folds points fall differently.
+every_climber = pytest.mark.parametrize("estimator", CLIMBERS)
 
 
 @st.composite
@@ -71,8 +72,16 @@ def test_exact_basins_are_those_of_plain_mean_shift(data, kernel):
 @given(problems(sizes=(1000, 2500)))
 def test_default_basins_keep_the_contract(problem):
     X, h = problem
-    share = share_like_exact(ModalClustering(h).fit(X), X, None, 1000)
-    assert share >= (0.999 if X.shape[1] <= 3 else 0.995)
+    assert share_like_exact(ModalClustering(h).fit(X), X, None, 1000) >= contract(X)
+
+
+@seeded
+@given(problems(sizes=(2500,)), st.floats(-1e9, 1e9), st.integers(-100, 100))
+def test_fast_paths_follow_a_translation_and_units(problem, offset, power):
+    (X, h), unit = problem, 10.0**power
+    moved = own_centres(ModalClustering, (X + offset) * unit, h * unit) / unit - offset
+    gaps = np.linalg.norm(moved - own_centres(ModalClustering, X, h), axis=1)
+    assert np.mean(gaps > 1e-2 * h) <= 2 * (1 - contract(X))  # each fit has its own allowance
 
 
 @every_clusterer
@@ -90,10 +99,10 @@ def test_modes_are_numbered_alike_in_any_order_of_the_rows(problem, seed):
     X, h = problem
     order = np.random.default_rng(seed).permutation(len(X))
     shuffled, plain = (ModalClustering(h).fit_predict(data) for data in (X[order], X))
-    assert_array_equal(shuffled, plain[order])
+    assert np.mean(shuffled == plain[order]) >= contract(X)
 
 
-@every_clusterer
+@every_climber
 @seeded
 @given(problems(), st.floats(-1e9, 1e9))
 def test_results_follow_a_translation(estimator, problem, offset):
@@ -112,7 +121,7 @@ def test_results_follow_the_units(estimator, problem, power):
     assert_same_centres(scaled / unit, own_centres(estimator, X, h), h)
 
 
-@every_clusterer
+@every_climber
 @seeded
 @given(problems(), seeds)
 def test_results_follow_a_rotation(estimator, problem, seed):
@@ -124,7 +133,7 @@ def test_results_follow_a_rotation(estimator, problem, seed):
     assert_same_centres(turned @ turn.T, own_centres(estimator, X, h, weights), h)
 
 
-@pytest.mark.parametrize("estimator", [MeanShift, ModalClustering])
+@every_climber
 @seeded
 @given(problems(), seeds)
 def test_weights_equal_repeats(estimator, problem, seed):

@@ -20,6 +20,7 @@ SAME_APPROACH = 0.1
 POLISH_STEPS = 2000
 # A climb may stall a nudge or so short of a rim, which it must then cross.
 RIM_NUDGES = 30
+MOST_RIMS = 20
 # A window this tight holds a strict maximum, with no saddle or plateau nearby.
 TIGHT = 0.9
 
@@ -64,6 +65,7 @@ class Summits:
         m, bounds = len(starts), first.rate_bound
         climb = Ascent(starts + first.shift, np.full(m, -1), first.log_density, bounds, bounds)
         still = bounds**3 < (POLISH[0] * self.terrain.unit) ** 2  # the shift is at most √bound
+        still &= not self._curvature_jumps  # the bound does not see a row on the rim
         self._polish(climb, np.flatnonzero(~still))
         rows = np.flatnonzero(still)
         climb.labels[rows] = self.capture(rows, climb.ends[rows])
@@ -95,15 +97,28 @@ class Summits:
         starts, unit = climb.ends[rows], self.terrain.unit
         push = NUDGE * unit * nudge(starts.shape[1])
         if self._curvature_jumps:
-            # A row on the biweight's rim bends the density up on its own side only.
-            for side in -RIM_NUDGES * push, RIM_NUDGES * push:
-                starts = ascend(self.terrain, starts, POLISH_STEPS, precise=True).ends + side
+            starts = self._across_rims(starts, RIM_NUDGES * push)
         else:
             starts[climb.rate_bounds[rows] > TIGHT] += push
         shortcut = self.capture if len(self.points) else None
         polished = ascend(self.terrain, starts, POLISH_STEPS, shortcut, precise=True)
         self._record(polished, np.flatnonzero(polished.labels < 0))
         climb.labels[rows] = polished.labels
+
+    def _across_rims(self, starts: Floats, push: Floats) -> Floats:
+        """Climb until a push either way leads back: a row on the rim pulls on its own side only."""
+
+        def end(points: Floats) -> Floats:
+            return ascend(self.terrain, points, POLISH_STEPS, precise=True).ends
+
+        ends, rows = end(starts), np.arange(len(starts))
+        for _ in range(MOST_RIMS):
+            before = ends[rows]
+            ends[rows] = end(end(before - push) + push)
+            moves = np.linalg.norm(ends[rows] - before, axis=1)
+            if not len(rows := rows[moves > SAME_APPROACH * self.terrain.unit]):
+                break
+        return ends + push
 
     def _record(self, polished: Ascent, new: Indices) -> None:
         """Make modes of these stationary ends, and label them."""

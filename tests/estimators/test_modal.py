@@ -7,6 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from fastms import KernelDensity, ModalClustering
 from tests import reference
+from tests.modes.agreement import contract
 from tests.samples import case, column, grid, mixture
 
 every_kernel = pytest.mark.parametrize("kernel", reference.POWERS)
@@ -93,7 +94,7 @@ def test_row_of_weight_zero_is_labelled_as_a_query_and_never_seeds(n, kernel, la
 def test_predict_repeats_the_labels(kernel, n, d):
     X, h, _ = case("plain", n, d, kernel)
     model = ModalClustering(h, kernel).fit(X)
-    assert np.mean(model.predict(X) == model.labels_) >= (0.999 if d <= 3 else 0.995)
+    assert np.mean(model.predict(X) == model.labels_) >= contract(X)
     assert_array_equal([model.predict(row[None])[0] for row in X[:10]], model.labels_[:10])
     assert_array_equal(model.predict(model.modes_), np.arange(len(model.modes_)))
 

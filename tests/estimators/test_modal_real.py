@@ -9,7 +9,7 @@ from sklearn.preprocessing import scale
 
 from fastms import KernelDensity, ModalClustering
 from tests import reference
-from tests.modes.agreement import share_like_exact
+from tests.modes.agreement import contract, share_like_exact
 from tests.samples import public
 
 every_ks_file = pytest.mark.parametrize("name", ["faithful", "iris3", "crabs"])
@@ -65,6 +65,6 @@ def test_contract_holds_on_real_data(name):
     X = np.random.default_rng(0).permutation(load())
     model = ModalClustering(h).fit(X)
     assert len(model.modes_) > 1
-    assert share_like_exact(model, X, None, n_checked) >= (0.999 if X.shape[1] <= 3 else 0.995)
+    assert share_like_exact(model, X, None, n_checked) >= contract(X)
     expected = reference.values(X, X[:20], h).log_density
     assert_allclose(model.density_.score_samples(X[:5000])[:20], expected, rtol=0, atol=1e-4)

@@ -7,6 +7,11 @@ from fastms.modes import find_basins
 from tests import reference
 
 
+def contract(X):
+    """The least share of the rows that must reach the mode of plain mean shift."""
+    return 0.999 if X.shape[1] <= 3 else 0.995
+
+
 def share_like_exact(model, X, weights, n_checked):
     """Against `exact=True`, which is far quicker than the reference and is tested against it."""
     exact = KernelDensity(model.bandwidth_, model.kernel, exact=True).fit(X, sample_weight=weights)

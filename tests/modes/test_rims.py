@@ -17,6 +17,13 @@ def test_two_rows_one_radius_apart_have_one_mode(kernel, d, h):
     assert_allclose(ModalClustering(h, kernel).fit(X).modes_, [X.mean(axis=0)], atol=1e-8)
 
 
+@pytest.mark.parametrize("kernel", ["epanechnikov", "biweight"])
+def test_many_lone_pairs_one_radius_apart_have_one_mode_each(kernel):
+    lone = 4 * grid(50, 50)
+    X = np.vstack([lone, lone + np.eye(2)[0]])
+    assert len(ModalClustering(1.0, kernel).fit(X).modes_) == len(lone)
+
+
 @pytest.mark.parametrize("kernel", ["epanechnikov", "biweight", "triweight"])
 @pytest.mark.parametrize(
     ("X", "h"),
