@@ -67,7 +67,8 @@ class KernelField(Stored, Density):
             logs[0] = np.log(lattice.read(points, 0, ROUGHEST_VALUE)[0])
             logs[1] = np.log(lattice.of_squares.read(points, 0, ROUGHEST_STEP)[0])
         if len(missed := np.flatnonzero(np.isnan(logs).any(axis=0))):
-            sums = self.rows.sums(points[missed], self.kernel.power, 0, self._tolerance(len(missed)))
+            tolerance = self._tolerance(len(missed))
+            sums = self.rows.sums(points[missed], self.kernel.power, 0, tolerance)
             with np.errstate(divide="ignore"):
                 logs[0, missed] = np.log(sums.kernel) - sums.nearest / 2
                 logs[1, missed] = np.log(sums.squares) - sums.nearest

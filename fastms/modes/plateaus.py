@@ -70,6 +70,12 @@ def _ways_out(summits: Summits, links: Indices) -> Indices:
     terrain, groups = summits.terrain, _components(links, len(summits.points))
     members = links.ravel()
     onward = _directions(summits.points[members] - summits.points[links[:, ::-1].ravel()])
+    # One walk from each cell in each rough direction is enough.
+    rough = np.column_stack([summits.points[members] / terrain.unit, onward + 0.5, groups[members]])
+    walks = compiled.group_rows(np.floor(rough))[1]
+    chosen = np.empty(walks.max() + 1, dtype=np.int64)
+    chosen[walks] = np.arange(len(walks))
+    members, onward = members[chosen], onward[chosen]
     probes, risen = summits.points[members], np.zeros(len(members), dtype=bool)
     rows = np.arange(len(members))
     for _ in range(STEPS_PAST_THE_EDGE):

@@ -1,0 +1,36 @@
+"""Store one small model of each estimator: `python -m tests.stored.write`.
+
+Run it once for each new format number. The folders of earlier formats stay as they are.
+"""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+
+from fastms import BlurringMeanShift, KernelDensity, MeanShift, ModalClustering
+from fastms._stored import FORMAT
+from tests.estimators.every import answers
+from tests.samples import mixture
+
+
+def main():
+    folder = Path(__file__).with_name(f"format{FORMAT}")
+    folder.mkdir()
+    X, weights = mixture(60, 2), 1 + np.arange(60) % 3
+    queries = X[:20] + 0.1
+    for model in (
+        MeanShift(bandwidth=1.5),
+        KernelDensity(kernel="biweight"),
+        ModalClustering(0.6, n_clusters=3),
+        BlurringMeanShift(0.6),
+    ):
+        model.fit(X, sample_weight=weights)
+        # Protocol 3 names modules in plain text. Every NumPy reads the name that NumPy 1 gave.
+        stored = pickle.dumps((model, queries, answers(model, queries)), protocol=3)
+        stored = stored.replace(b"cnumpy._core.", b"cnumpy.core.")
+        (folder / f"{type(model).__name__}.pickle").write_bytes(stored)
+
+
+if __name__ == "__main__":
+    main()

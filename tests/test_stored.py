@@ -1,0 +1,73 @@
+"""Models stored by earlier releases still load, and name nothing that may be renamed."""
+
+import io
+import pickle
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fastms
+from fastms import _stored
+from tests import reference
+from tests.estimators.every import ESTIMATORS, answers, every_estimator
+from tests.samples import mixture, ring
+
+FOLDER = Path(__file__).with_name("stored")
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+class PublicUnpickler(pickle.Unpickler):
+    def find_class(self, module, name):
+        found = super().find_class(module, name)
+        assert module.partition(".")[0] == "numpy" or found in ESTIMATORS, (module, name)
+        return found
+
+
+def loaded(stored):
+    return PublicUnpickler(io.BytesIO(stored)).load()
+
+
+@every_estimator
+@pytest.mark.parametrize("number", range(1, _stored.FORMAT + 1))
+def test_stored_model_of_each_format_gives_its_stored_answers(estimator, number):
+    path = FOLDER / f"format{number}" / f"{estimator.__name__}.pickle"
+    model, queries, expected = loaded(path.read_bytes())
+    assert type(model) is estimator
+    assert_allclose(answers(model, queries), expected, rtol=1e-10, atol=1e-14)
+
+
+def test_stored_clustering_can_still_be_cut():
+    model = loaded((FOLDER / "format1" / "ModalClustering.pickle").read_bytes())[0]
+    assert_array_equal(model.tree_.cut(n_clusters=3), model.labels_)
+
+
+@pytest.mark.parametrize("kernel", reference.POWERS)
+@pytest.mark.parametrize(("n", "d"), [(5000, 2), (400, 5)])
+def test_well_used_model_is_stored_as_arrays_alone(kernel, n, d):
+    X = mixture(n, d)
+    model = fastms.ModalClustering("normal", kernel, prominence=0.01).fit(X)
+    expected = model.predict(X[:300]), model.density_.hessian(X[:300])
+    copy = loaded(pickle.dumps(model))
+    assert_array_equal(copy.predict(X[:300]), expected[0])
+    assert_array_equal(copy.density_.hessian(X[:300]), expected[1])
+
+
+def test_stored_model_remembers_its_plateaus():
+    X = [*ring(200, 10), (0, 0)]
+    model = fastms.ModalClustering(1.0).fit(X)
+    assert_array_equal(loaded(pickle.dumps(model)).predict(X), model.labels_)
+
+
+@every_estimator
+def test_unfitted_estimator_keeps_its_parameters(estimator):
+    assert loaded(pickle.dumps(estimator(bandwidth=2.5))).bandwidth == 2.5
+
+
+@every_estimator
+def test_newer_format_is_refused_clearly(estimator, monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr(_stored, "FORMAT", _stored.FORMAT + 1)
+        stored = pickle.dumps(estimator(bandwidth=1.0).fit(mixture(20, 2)))
+    with pytest.raises(ValueError, match=f"format {_stored.FORMAT + 1}.*Upgrade fastms"):
+        pickle.loads(stored)
