@@ -46,12 +46,14 @@ def enclosing_radii(sources: Tree, queries: Floats, weight: float) -> Floats: ..
 def take_strides(
     points: Floats,
     memory: Floats,
+    log_heights: Floats,
     shifts: Floats,
     rate_bounds: Floats,
     jacobians: Floats | None,
     trust: float,
     tolerance: float,
     stall: float,
+    height_noise: float,
 ) -> NDArray[np.uint8]: ...
 
 class TaggedPoints:

@@ -190,6 +190,7 @@ cdef Plan smooth_alone(Walk* walk, Size number, Worker* worker) noexcept nogil:
             lanes = vectors_for(count, LANES_F) * LANES_F
             lane = pair * (0.4 if floats_suffice(job, node.radius, 0) else 1)
             single = 200 + own * (0.15 + pair * (0.45 if in_floats else 1))
+            single += 0.08 * max(own * d - 2e5, 0.0)  # beyond the second cache
             if count * single > shared * (5 + lane * lanes) and node.radius <= walk.largest_radius:
                 return TOGETHER
             if node.radius > walk.tight_radius and count > 32 and fills_a_panel(walk, number):

@@ -15,15 +15,22 @@ cdef enum Pace:
 
 LEAP_FEATURES = MOST_LEAP_FEATURES
 
+cdef struct Memory:
+    double steps  # that the last shift stood for, or 0 after a leap
+    double highest
+    double caution  # divides the trusted length
+    double rate  # of contraction
+
 cdef struct StrideJob:
     double* points
-    double* memory  # (m, d + 2): the last shift, the steps that it stood for, and the rate
+    double* memory  # (m, d + 4): the last shift, then a `Memory`
+    const double* log_heights
     const double* shifts
     const double* rate_bounds
     const double* jacobians
     uint8_t* paces
     Size m, d
-    double trust, tolerance, stall
+    double trust, tolerance, stall, height_noise
 
 
 cdef inline double dot(const double* a, const double* b, Size d) noexcept nogil:
@@ -67,37 +74,46 @@ cdef inline double leap(double* move, const double* jacobian, Size d, double tru
 cdef inline Pace stride(StrideJob* job, Size i, Size d) noexcept nogil:
     cdef double[MOST_LEAP_FEATURES] move
     cdef double* point = job.points + i * d
-    cdef double* last = job.memory + i * (d + 2)
+    cdef double* last = job.memory + i * (d + 4)
+    cdef Memory* memory = <Memory*>(last + d)
     cdef const double* shift = job.shifts + i * d
     cdef double length = sqrt(dot(shift, shift, d)), before = sqrt(dot(last, last, d))
-    cdef double rounding = 4e-16 * sqrt(dot(point, point, d)), rate = last[d + 1], steps = 1
+    cdef double rounding = 4e-16 * sqrt(dot(point, point, d)), rate = memory.rate, steps = 1
     cdef bint arrived = length <= job.stall + rounding
     cdef Size k
+    # Plain steps never fall. Longer ones can cycle across a kink, and are then shortened.
+    if job.log_heights[i] > memory.highest - job.height_noise:
+        memory.highest = max(memory.highest, job.log_heights[i])
+        memory.caution = max(memory.caution / 1.2, 1.0)
+    else:
+        memory.caution *= 2
+    cdef double trust = job.trust / memory.caution
+    arrived |= trust < job.tolerance / 20
     if job.jacobians:
         memcpy(&move[0], shift, 8 * d)
-        rate, steps = leap(&move[0], job.jacobians + i * d * d, d, job.trust), 0
+        rate, steps = leap(&move[0], job.jacobians + i * d * d, d, trust), 0
         if arrived and rate == 1:
             memcpy(&move[0], shift, 8 * d)
         arrived |= rate < 1 and sqrt(dot(&move[0], &move[0], d)) <= job.tolerance
         for k in range(d):
             point[k] += move[k]
     else:
-        if last[d] == 1 and not arrived:
+        if memory.steps == 1 and not arrived:
             rate = length / before
-            if 2 * length < job.trust and dot(shift, last, d) > 0.999 * length * before:
-                steps = 1 / max(1 - rate, length / job.trust)
+            if 2 * length < trust and dot(shift, last, d) > 0.999 * length * before:
+                steps = 1 / max(1 - rate, length / trust)
         rate = min(rate, job.rate_bounds[i])
         arrived |= rate < 1 and length <= job.tolerance * (1 - rate) * (1 - rate)
         for k in range(d):
             point[k] += steps * shift[k]
     memcpy(last, shift, 8 * d)
-    last[d], last[d + 1] = steps, rate
+    memory.steps, memory.rate = steps, rate
     if arrived:
         return ARRIVED
     return SLOW if length < min(job.trust / 2, 0.05) and (rate > 0.5 or job.jacobians) else GOING
 
 
-cdef void stride_task(void* data, Size task, Worker* worker) noexcept nogil:
+cdef void stride_task(void* data, Size task, Worker* _worker) noexcept nogil:
     cdef StrideJob* job = <StrideJob*>data
     cdef Size i
     for i in range(task * 512, min(task * 512 + 512, job.m)):
@@ -107,26 +123,29 @@ cdef void stride_task(void* data, Size task, Worker* worker) noexcept nogil:
 def take_strides(
     double[:, ::1] points not None,
     double[:, ::1] memory not None,
+    const double[::1] log_heights not None,
     const double[:, ::1] shifts not None,
     const double[::1] rate_bounds not None,
     const double[:, :, ::1] jacobians,
     double trust,
     double tolerance,
     double stall,
+    double height_noise,
 ):
     """Move `points` and renew `memory`, in place. Return 0 for going, 1 for slow, 2 for arrived.
 
     A climb arrives within about `tolerance` of its limit, or with a shift of at most `stall`.
     """
     cdef Size m = points.shape[0], d = points.shape[1]
-    if (memory.shape[0], memory.shape[1], shifts.shape[0], shifts.shape[1]) != (m, d + 2, m, d):
+    if (memory.shape[0], memory.shape[1], shifts.shape[0], shifts.shape[1]) != (m, d + 4, m, d):
         raise ValueError("The memory and the shifts do not match the points.")
     paces = np.empty(m, dtype=np.uint8)
     if m == 0:
         return paces
     cdef StrideJob job = StrideJob(
-        &points[0, 0], &memory[0, 0], &shifts[0, 0], optional(rate_bounds, m), NULL,
-        <uint8_t*>address(paces), m, d, trust, tolerance, stall,
+        &points[0, 0], &memory[0, 0], optional(log_heights, m), &shifts[0, 0],
+        optional(rate_bounds, m), NULL, <uint8_t*>address(paces), m, d, trust, tolerance, stall,
+        height_noise,
     )
     if jacobians is not None:
         if d > MOST_LEAP_FEATURES or jacobians.size != m * d * d:

@@ -8,6 +8,7 @@ import numpy as np
 from fastms import _progress
 from fastms._types import Floats, Indices
 from fastms.core import compiled
+from fastms.densities.sample import as_rows
 from fastms.modes.terrain import Step, Terrain
 
 SLOW, ARRIVED = 1, 2
@@ -42,8 +43,9 @@ def ascend(
     m, d = starts.shape
     found = Ascent(starts.copy(), np.full(m, -1), np.full(m, -np.inf), np.ones(m), np.ones(m))
     tolerance, stall = (terrain.unit * limit for limit in (POLISH if precise else APPROACH))
-    memory = np.zeros((m, d + 2))
-    memory[:, -1] = 1
+    noise = terrain.height_noise if precise else 0.0
+    memory = np.zeros((m, d + 4))
+    memory[:, -3:] = -np.inf, 1, 1  # the greatest height, the caution and the rate
     rows = np.arange(m)
     paces = np.full(m, SLOW if precise and d <= 3 else 0, dtype=np.uint8)
     while len(rows):
@@ -67,7 +69,7 @@ def ascend(
                 floors = found.log_heights[chosen] + np.log(np.clip(25 * lengths2, 1e-8, 1)) / 2
             step: Step = terrain.step(points, curved, precise, floors)
             paces[chosen] = compiled.take_strides(
-                points, held, *step[1:], terrain.trust, tolerance, stall
+                points, held, as_rows(step[0]), *step[1:], terrain.trust, tolerance, stall, noise
             )
             if terrain.has_jacobian and not curved and not precise:
                 # Shrinking steps may hide a slow direction, which only the Jacobian shows.

@@ -17,9 +17,8 @@ SIZE_RATIO = 8
 LEAST_SIZE = 500
 LEAST_YIELD = 0.25
 MOST_STEPS = 5
-ERRORS_OF_MARGIN = 3.0
-GROWTH = 2.0  # of an error, in a step near a boundary
-LEAST_NEIGHBOURS = 3.0  # effective; with fewer, the standard error itself is unknown
+ERRORS_OF_MARGIN = 5.0  # a move towards a rival closes the margin by twice its length
+LEAST_NEIGHBOURS = 6.0  # effective; with fewer, the standard error itself is unknown
 
 
 class Lookahead:
@@ -27,46 +26,51 @@ class Lookahead:
 
     def __init__(self, sample: Sample, share: float, trails: Trails, rule: Rule) -> None:
         self.sample, self.share, self.trails, self.rule = sample, share, trails, rule
+        self.usual_spread: float | None = None  # learnt from the first batch, which is the audit
 
     def labels(self, starts: Floats, own_weights: Floats) -> Indices:
         """The mode of each start, or −1 if it is in doubt. A start that is no row has weight 0."""
-        m, trails, rule = len(starts), self.trails, self.rule
+        labels, errors = np.full(len(starts), -1), np.zeros(len(starts))
+        rows: Indices = np.arange(len(starts))
         own = own_weights * self.share
-        drawn = drawn_weights(starts, own)
-        labels, rows, points, errors = np.full(m, -1), np.arange(m), starts, np.zeros(m)
+        drawn, points = drawn_weights(starts, own), starts
         for _ in range(MOST_STEPS):
-            points, step_errors = self._step(points, starts, own, drawn)
-            errors = np.hypot(GROWTH * errors, step_errors)
-            found, gaps, rivals = trails.look(points, rule.reach, 1e6)
-            sure = rule.allows(gaps, rivals) & (rivals - gaps >= ERRORS_OF_MARGIN * errors)
+            points, stretch, noise = self._step(points, starts[rows], own[rows], drawn[rows])
+            errors[rows] = error = np.hypot(stretch * errors[rows], noise)
+            found, gaps, rivals = self.trails.look(points, self.rule.reach, 1e6)
+            sure = self.rule.allows(gaps, rivals) & (rivals - gaps >= ERRORS_OF_MARGIN * error)
             labels[rows[sure]] = found[sure]
-            going = np.flatnonzero(~sure & (GROWTH * ERRORS_OF_MARGIN * errors < FARTHEST_RIVAL))
-            if not len(going):
+            going = np.flatnonzero(~sure & (ERRORS_OF_MARGIN * error < 0.8 * FARTHEST_RIVAL))
+            rows, points = rows[going], points.take(going, axis=0)
+            if not len(rows):
                 break
-            rows, points, starts, own, drawn, errors = (
-                part.take(going, axis=0) for part in (rows, points, starts, own, drawn, errors)
-            )
         return labels
 
     def _step(
         self, points: Floats, starts: Floats, own: Floats, drawn: Floats
-    ) -> tuple[Floats, Floats]:
-        """The next points, and their standard errors."""
+    ) -> tuple[Floats, Floats, Floats]:
+        """The next points, the factor by which earlier errors may grow, and the step's own."""
         sums = sum_over(self.sample, points, None, 1, costs.STEP_TOLERANCE)
         back = starts - points
         back2 = np.einsum("ij,ij->i", back, back)
         scale, kernel = np.exp(-sums.nearest / 2), np.exp(-back2 / 2)
         others = sums.kernel * scale - drawn * kernel
-        variance = sums.squares * scale**2 - drawn * kernel**2
-        scatter = sums.scatter * scale - drawn * kernel * back2
+        squares = sums.squares * scale**2 - drawn * kernel**2
         known = others > 0.01 * drawn * kernel + 1e-100
-        known &= others**2 >= LEAST_NEIGHBOURS * variance
+        known &= others**2 >= LEAST_NEIGHBOURS * squares
         others = np.where(known, others, 1)
+        pull = sums.first * scale[:, None] - back * (drawn * kernel)[:, None]
+        spread = (sums.scatter * scale - drawn * kernel * back2) / others
+        spread -= np.einsum("ij,ij->i", pull, pull) / others**2
+        if self.usual_spread is None:
+            self.usual_spread = float(np.quantile(spread[known], 0.3)) if known.any() else 0.0
+        # The window's greatest variance. At a boundary it takes all of the unusual spread.
+        stretch = np.clip(spread, 0, 1 + np.maximum(spread - self.usual_spread, 0))
         total = others + own * kernel
-        back *= ((own - drawn) * kernel / total)[:, None]
-        back += sums.first * (scale / total)[:, None]
-        back += points
-        return back, np.where(known, np.sqrt(np.abs(scatter / others * variance)) / total, np.inf)
+        pull += back * (own * kernel)[:, None]
+        pull /= total[:, None]
+        noise = np.where(known, np.sqrt(stretch * np.abs(squares)) / total, np.inf)
+        return points + pull, np.maximum(stretch, 1), noise
 
 
 def audited_lookaheads(

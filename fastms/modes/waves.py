@@ -41,13 +41,13 @@ def _without_hermits(
 ) -> tuple[Indices, tuple[Indices, Step] | None]:
     """If many starts have their windows to themselves, set those aside with their first steps."""
 
-    def first_steps(chosen: Indices) -> tuple[Step, Mask]:
-        step = terrain.step(starts.take(chosen, axis=0), False, True, None)
+    def first_steps(chosen: Indices, precise: bool) -> tuple[Step, Mask]:
+        step = terrain.step(starts.take(chosen, axis=0), False, precise, None)
         return step, (step.rate_bound < HERMIT_RATE) & (step.log_density > -np.inf)
 
-    if first_steps(rows[:HERMIT_PROBES])[1].mean() < 0.4:
+    if first_steps(rows[:HERMIT_PROBES], False)[1].mean() < 0.4:
         return rows, None
-    step, alone = first_steps(rows)
+    step, alone = first_steps(rows, True)
     first = Step(step.log_density[alone], step.shift[alone], step.rate_bound[alone])
     return rows[~alone], (rows[alone], first)
 
