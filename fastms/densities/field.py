@@ -152,7 +152,7 @@ def frame_for(probe: np.ndarray, bandwidth: float | Floats) -> Frame:
     d = probe.shape[1]
     if np.ndim(bandwidth) == 2:
         with threads.serial_blas():
-            scale = np.linalg.cholesky(bandwidth)
+            scale: Floats = np.linalg.cholesky(bandwidth).astype(np.float64)
     else:
         scale = np.full(d, bandwidth)
     frame = Frame(np.zeros(d), scale)

@@ -111,7 +111,7 @@ class ModalClustering(ClusterMixin, Estimator):
             self.n_iter_ = basins.n_iter
             self._weights = None if weights is None else weights.copy()
 
-            vars(self).pop("_tree", None)
+            self.__dict__.pop("_tree", None)
             self.significance_ = cut.value if cut.by == "significance" else None
             self._table = self._cut_table(cut)
             self.labels_ = self._labels(self._table)

@@ -21,7 +21,9 @@ STEPS_TO_THE_RIDGE = 16
 STEPS_PAST_THE_EDGE = 4
 # Not a half: the middle of two ripples of evenly spaced data may be the top of a third.
 SECTION = 0.381966
-REACH = 6.0  # in units of the terrain
+# In units of the terrain.
+REACH = 6.0
+MOST_BEND = 0.2  # of a ridge, away from its chord
 
 
 def representatives(summits: Summits) -> Indices:
@@ -61,8 +63,11 @@ def _level_pairs(summits: Summits) -> Indices:
     pairs = np.vstack([*near, np.column_stack([flat, thinned[crowds]])[flat != thinned[crowds]]])
     pairs = pairs[np.abs(np.diff(heights[pairs])[:, 0]) <= _slack(terrain)]
     chords = points[pairs[:, 1]] - points[pairs[:, 0]]
-    ridge = _ridge(terrain, points[pairs[:, 0]] + SECTION * chords, _directions(chords))[1]
-    return pairs[np.abs(ridge - heights[pairs].mean(axis=1)) <= _slack(terrain)]
+    between = points[pairs[:, 0]] + SECTION * chords
+    ridge, ridge_heights = _ridge(terrain, between.copy(), _directions(chords))
+    # A chord across the valley between two ridges would slide back up to the first.
+    close = np.linalg.norm(ridge - between, axis=1) <= MOST_BEND * terrain.unit
+    return pairs[close & (np.abs(ridge_heights - heights[pairs].mean(axis=1)) <= _slack(terrain))]
 
 
 def _ways_out(summits: Summits, links: Indices) -> Indices:

@@ -41,6 +41,15 @@ def test_predict_knows_the_whole_plateau_and_not_only_its_mode(parts):
     assert_array_equal(model.predict(X + 0.01), model.labels_)
 
 
+@pytest.mark.parametrize("n", [60, 300])
+@pytest.mark.parametrize("gap", [2.1, 2.3, 3, 4, 5.9])
+def test_parallel_ridges_of_equal_height_stay_apart(n, gap):
+    X = grid(2, n) * [gap, 0.5]
+    labels = ModalClustering(1.0).fit_predict(X)
+    assert_array_equal(labels == labels[0], X[:, 0] == 0)
+    assert labels.max() == 1
+
+
 @pytest.mark.parametrize("exact", [False, True])
 def test_plateau_that_leads_higher_is_no_mode(exact):
     X = column(np.arange(100), np.arange(100, 200, 0.5))
