@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import make_moons
 
 from fastms import ModalClustering
 from tests import reference
@@ -57,3 +58,8 @@ def test_equal_rows_are_their_own_mode(kernel, n):
     model = ModalClustering(1.0, kernel).fit(np.full((n, 2), 0.1))
     assert_allclose(model.modes_, [[0.1, 0.1]], atol=1e-5)
     assert_array_equal(model.labels_, 0)
+
+
+def test_climb_across_biweight_kinks_does_not_cycle():
+    X = make_moons(1000, noise=0.07, random_state=0)[0]
+    assert ModalClustering(0.2499286623319041, "biweight").fit(X).n_iter_ < 300
