@@ -18,7 +18,7 @@ from fastms.modes.summits import Summits
 from fastms.modes.terrain import LatticeTerrain, Terrain, TreeTerrain, terrain_of
 from fastms.modes.waves import Waves
 
-MAX_ITER = 1000
+MAX_ITER = 10_000
 EQUAL_HEIGHTS = 1e-9
 FAR = 1e8
 

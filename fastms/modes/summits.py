@@ -17,7 +17,7 @@ from fastms.modes.terrain import Step, Terrain
 NUDGE = 1e-6
 SAME_MODE = 1e-4
 SAME_APPROACH = 0.1
-POLISH_STEPS = 2000
+POLISH_STEPS = 10_000
 # A climb may stall a nudge or so short of a rim, which it must then cross.
 RIM_NUDGES = 30
 MOST_RIMS = 20
