@@ -62,11 +62,11 @@ def choose_from(
 
 def ladders(summary: Summary, least_modes: int = 1) -> tuple[list[Rung], float, float]:
     """The rungs of every view, the copies of a row, and X's observations for each of theirs."""
-    shapes = list(views(summary.points, summary.shares))
     steps = ties.grid_steps(summary.points)
-    copies = ties.copies(summary, shapes[-1].points, steps)
+    copies = ties.copies(summary, steps)
     growth = max(summary.total / copies / summary.size, 1.0)
     counts = summary.shares * (summary.total / growth)
+    shapes = views(summary.points, summary.shares)
     each = (descend(view, counts, copies, steps, least_modes) for view in shapes)
     return list(chain(*each)), copies, growth
 

@@ -60,7 +60,9 @@ class Rung:
     @cached_property
     def noise_ceiling(self) -> float:
         """The significance that the modes of a normal or uniform sample seldom reach."""
-        on_a_line = (3 + 0.26 * math.log(self.n_modes)) * (1 - 1 / max(self.n, 3))
+        # It rises with the modes that are tested, and with the rungs that a larger sample has.
+        on_a_line = 3 + 0.26 * math.log(self.n_modes) + 0.15 * math.log(max(self.n / 800, 1))
+        on_a_line *= 1 - 1 / max(self.n, 3)
         # More dimensions offer more ways around a chance dip.
         ceiling = on_a_line * max(self.dimension**-0.63, 0.55)
         # Among thousands of points, the sketch's own error exceeds that of the counts.

@@ -1,8 +1,8 @@
 """Ties make every value a mode at a small bandwidth. They come from rounding, or from copying.
 
-Rounding puts a feature on a grid, below whose step there is nothing to see. Copying adds no
-evidence; on a grid it shows in that even the most isolated rows are repeated. Data with only a
-few distinct rows is taken as it stands.
+Rounding puts a feature on a grid, below whose step there is nothing to see. Its ties are evidence,
+as the bars of a histogram are. Ties among rows that lie apart are copies, which add no evidence.
+Data with only a few distinct rows is taken as it stands.
 """
 
 import numpy as np
@@ -13,7 +13,8 @@ from fastms.core import compiled
 
 FEW_ROWS = 20
 FEW_LEVELS = 4
-PROBES = 2000
+PROBES = 500
+ADJACENT = 1.9  # in steps
 
 
 def grid_steps(points: Floats) -> Floats:
@@ -27,21 +28,28 @@ def grid_steps(points: Floats) -> Floats:
     return steps
 
 
-def copies(summary: Summary, points: Floats, steps: Floats) -> float:
+def copies(summary: Summary, steps: Floats) -> float:
     """How often an observation is typically repeated, other than by rounding."""
-    n, repeats, shares = len(points), summary.repeats, summary.shares
-    if n <= FEW_ROWS or repeats.max() <= 1:
+    repeats, shares = summary.repeats, summary.shares
+    if len(repeats) <= FEW_ROWS or repeats.max() <= 1:
         return 1.0
-    unrounded = summary.points.T[steps == 0]
-    if any(len(np.unique(column)) > FEW_LEVELS for column in unrounded):
-        # A few very common rows, such as a photograph's black, are clusters and not copies.
-        rows = np.flatnonzero(repeats <= np.quantile(repeats, 0.998, method="lower"))
-    else:
-        rows = np.arange(0, n, 1 + n // PROBES)
-        # Its own row weighs 1, so this is the distance to a row's third neighbour.
-        room = compiled.enclosing_radii(compiled.Tree(points), points[rows], 4)
-        rows = rows[room >= np.quantile(room, 0.9) * (1 - 1e-6)]
-        if np.quantile(repeats[rows], 0.25) <= 1:
-            return 1.0
-    # The heaviest rows make the highest chance modes, so they count twice over.
-    return max(1.0, float(np.average(repeats[rows], weights=shares[rows] * repeats[rows])))
+    if _fills_a_grid(summary, steps):
+        least = repeats.min()
+        return max(float(least), 1.0) if (repeats % least == 0).all() else 1.0
+    # A few very common rows, such as a photograph's black, are clusters and not copies. Of the
+    # rest, the heaviest make the highest chance modes, so they count twice over.
+    rows = repeats <= np.quantile(repeats, 0.998, method="lower")
+    return max(float(np.average(repeats[rows], weights=(shares * repeats)[rows])), 1.0)
+
+
+def _fills_a_grid(summary: Summary, steps: Floats) -> bool:
+    """Whether a typical repeated row has a neighbour on the grid."""
+    places = np.empty(summary.points.shape)
+    for feature, (column, step) in enumerate(zip(summary.points.T, steps, strict=True)):
+        levels, ranks = np.unique(column, return_inverse=True)
+        if not step and len(levels) > FEW_LEVELS:
+            return False
+        places[:, feature] = (column - levels[0]) / step if step else ranks
+    repeated = places[summary.repeats > 1]
+    probes = repeated[:: 1 + len(repeated) // PROBES].copy()
+    return bool(np.median(compiled.enclosing_radii(compiled.Tree(places), probes, 2)) < ADJACENT)

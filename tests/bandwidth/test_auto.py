@@ -57,10 +57,11 @@ def test_97_in_100_featureless_samples_are_one_cluster():
     assert np.mean(np.array(whole) >= 0.95) >= 0.97
 
 
-def test_rounded_values_keep_their_clusters():
-    rng = np.random.default_rng(0)
-    truth = np.arange(400) % 2
-    assert score(np.c_[(rng.normal(size=400) * 4 + 18 * truth).round()], truth) > 0.9
+@pytest.mark.parametrize(("n", "copies"), [(400, 1), (400, 50), (200_000, 1)])
+def test_rounded_values_keep_their_clusters(n, copies):
+    truth = np.arange(n) % 2
+    X = np.c_[(np.random.default_rng(0).normal(size=n) * 4 + 18 * truth).round()]
+    assert score(X, truth, np.full(n, copies)) > 0.9
 
 
 def test_rings_stay_whole():
