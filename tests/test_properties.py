@@ -17,10 +17,9 @@ from tests.samples import mixture
 seeded = settings(max_examples=25, derandomize=True, database=None, deadline=None)
 kernels = st.sampled_from(list(reference.POWERS))
 seeds = st.integers(0, 2**16)
-CLIMBERS = [MeanShift, partial(ModalClustering, exact=True)]
-every_clusterer = pytest.mark.parametrize("estimator", [*CLIMBERS, BlurringMeanShift])
-# Blurring may stop a round later when the cells in which it folds points fall differently.
-every_climber = pytest.mark.parametrize("estimator", CLIMBERS)
+every_clusterer = pytest.mark.parametrize(
+    "estimator", [MeanShift, partial(ModalClustering, exact=True), BlurringMeanShift]
+)
 
 
 @st.composite
@@ -102,7 +101,7 @@ def test_modes_are_numbered_alike_in_any_order_of_the_rows(problem, seed):
     assert np.mean(shuffled == plain[order]) >= contract(X)
 
 
-@every_climber
+@every_clusterer
 @seeded
 @given(problems(), st.floats(-1e9, 1e9))
 def test_results_follow_a_translation(estimator, problem, offset):
@@ -121,7 +120,7 @@ def test_results_follow_the_units(estimator, problem, power):
     assert_same_centres(scaled / unit, own_centres(estimator, X, h), h)
 
 
-@every_climber
+@every_clusterer
 @seeded
 @given(problems(), seeds)
 def test_results_follow_a_rotation(estimator, problem, seed):
@@ -133,7 +132,7 @@ def test_results_follow_a_rotation(estimator, problem, seed):
     assert_same_centres(turned @ turn.T, own_centres(estimator, X, h, weights), h)
 
 
-@every_climber
+@every_clusterer
 @seeded
 @given(problems(), seeds)
 def test_weights_equal_repeats(estimator, problem, seed):

@@ -17,7 +17,7 @@ LEAP_FEATURES = MOST_LEAP_FEATURES
 
 cdef struct Memory:
     double steps  # that the last shift stood for, or 0 after a leap
-    double highest
+    double log_height
     double caution  # divides the trusted length
     double rate  # of contraction
 
@@ -82,11 +82,11 @@ cdef inline Pace stride(StrideJob* job, Size i, Size d) noexcept nogil:
     cdef bint arrived = length <= job.stall + rounding
     cdef Size k
     # Plain steps never fall. Longer ones can cycle across a kink, and are then shortened.
-    if job.log_heights[i] > memory.highest - job.height_noise:
-        memory.highest = max(memory.highest, job.log_heights[i])
-        memory.caution = max(memory.caution / 1.2, 1.0)
-    else:
+    if memory.steps != 1 and job.log_heights[i] <= memory.log_height - job.height_noise:
         memory.caution *= 2
+    else:
+        memory.caution = max(memory.caution / 1.15, 1.0)
+    memory.log_height = job.log_heights[i]
     cdef double trust = job.trust / memory.caution
     arrived |= trust < job.tolerance / 20
     if job.jacobians:

@@ -45,7 +45,7 @@ def ascend(
     tolerance, stall = (terrain.unit * limit for limit in (POLISH if precise else APPROACH))
     noise = terrain.height_noise if precise else 0.0
     memory = np.zeros((m, d + 4))
-    memory[:, -3:] = -np.inf, 1, 1  # the greatest height, the caution and the rate
+    memory[:, -3:] = -np.inf, 1, 1  # the last height, the caution and the rate
     rows = np.arange(m)
     paces = np.full(m, SLOW if precise and d <= 3 else 0, dtype=np.uint8)
     while len(rows):

@@ -20,7 +20,7 @@ from fastms.modes.basins import MAX_ITER, chart
 
 # Two equal Gaussian clusters pass this 2.4 bandwidths apart; at 2 they are a single hill.
 LOG_ALONE = math.log(0.95)
-# Points that share a cell of this side, in bandwidths, are folded into their mean.
+# Points this close, in bandwidths, are folded into their mean.
 CELL, EXACT_CELL = 1e-3, 1e-9
 LARGE, PROBE_STRIDE = 2**15, 31
 
@@ -51,6 +51,10 @@ def blur(field: KernelField, max_iter: int) -> Blurred:
     )
     cell = EXACT_CELL if field.exact else CELL
     folds, n_iter = [], 0
+    if len(points) < LARGE:  # so that a repeated row is no crowd
+        cloud, places = _fold(cloud, compiled.group_rows(points)[1])
+        folds.append(places)
+        field = KernelField(Rows(cloud.points, cloud.weights), 1.0, field.kernel, field.exact)
     while n_iter < max_iter and cloud.crowded.any():
         _progress.expect(len(cloud.points))
         local = field.evaluate(cloud.points, 1)
@@ -61,7 +65,7 @@ def blur(field: KernelField, max_iter: int) -> Blurred:
             carried = carried + field.evaluate(carried, 1).shift
         cloud = _Cloud(cloud.points + local.shift, cloud.weights, cloud.crowded & crowded)
         if not _too_early_to_fold(cloud.points, local.shift, cell):
-            cloud, places = _fold(cloud, cell)
+            cloud, places = _fold(cloud, _groups(cloud.points, local.log_density, cell))
             folds.append(places)
         field = KernelField(Rows(cloud.points, cloud.weights), 1.0, field.kernel, field.exact)
         n_iter += 1
@@ -88,9 +92,15 @@ def _too_early_to_fold(points: Floats, shifts: Floats, cell: float) -> bool:
     return len(compiled.group_rows(probe, cell)[0]) > (1 - 0.5 / PROBE_STRIDE) * len(probe)
 
 
-def _fold(cloud: _Cloud, cell: float) -> tuple[_Cloud, Indices]:
-    keys, places = compiled.group_rows(cloud.points, cell)
-    crowded = np.zeros(len(keys), bool)
+def _groups(points: Floats, log_density: Floats, cell: float) -> Indices:
+    """Cells of a grid are quick. Balls depend on no origin or axes, so they decide the end."""
+    if len(points) >= LARGE:
+        return compiled.group_rows(points, cell)[1]
+    return compiled.merge_within(points, np.ascontiguousarray(log_density), cell)[1]
+
+
+def _fold(cloud: _Cloud, places: Indices) -> tuple[_Cloud, Indices]:
+    crowded = np.zeros(places.max() + 1, bool)
     crowded[places[cloud.crowded]] = True
     return _Cloud(*_means(cloud, places), crowded), places
 

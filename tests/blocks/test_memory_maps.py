@@ -180,7 +180,7 @@ def test_bad_values_in_a_late_block_are_named(mapped, estimator):
 def test_memory_beyond_the_labels_does_not_follow_n(mapped, monkeypatch, dtype):
     monkeypatch.setattr(source, "BLOCK_VALUES", 2**15)
     monkeypatch.setattr(outline, "OUTLINE_ROWS", 2**14)
-    n = 2_000_000
+    n = 4_000_000
     data, weights = mapped(blobs(n).astype(dtype)), mapped(np.full(n, 0.5, dtype))
 
     def added_bytes(call, n_results):

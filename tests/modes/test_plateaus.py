@@ -77,3 +77,9 @@ def test_plateau_does_not_join_the_modes_on_either_side_of_it():
 def test_evenly_spaced_ripples_are_each_a_mode(kernel, h):
     X = ring(30, 4.8) if kernel == "gaussian" else ring(100, 5)
     assert len(ModalClustering(h, kernel).fit(X).modes_) == len(X)
+
+
+@pytest.mark.parametrize("d", [2, 14])
+def test_flat_top_of_a_square_is_one_mode(d):
+    X = np.c_[2 * grid(2, 2), np.zeros((4, d - 2))]
+    assert_allclose(ModalClustering(1.0).fit(X).modes_, [X.mean(axis=0)], atol=2e-3)
