@@ -40,7 +40,7 @@ def elect(ballots: list[Ballot]) -> Ballot:
     ballots = sorted(ballots, key=lambda ballot: -ballot.vote)[:MOST_VOTERS]
     labels = np.array([ballot.table[ballot.rung.compared_basins] for ballot in ballots])
     votes = np.array([ballot.vote for ballot in ballots])
-    agreement = rand_indices(labels).clip(0)
+    agreement = np.maximum(rand_indices(labels), np.eye(len(ballots)))
     best = np.argmax((agreement**AGREEMENT_POWER * votes).sum(axis=1))
     alike = np.flatnonzero(agreement[best] >= SAME_PARTITION)
     clear = [ballots[row] for row in alike[votes[alike] >= CLEAR_VOTE * votes[alike].max()]]

@@ -159,3 +159,8 @@ def test_small_blobs_beside_large_ones_are_kept():
 
 def test_a_large_sample_of_moons_is_not_cut_into_blobs():
     assert score(*make_moons(50_000, noise=0.1, random_state=0)) > 0.97
+
+
+def test_n_clusters_is_served_where_one_row_outweighs_the_rest():
+    model = ModalClustering(n_clusters=2).fit([[0.0], [5.0], [9.0]], sample_weight=[1e9, 50, 50])
+    assert model.labels_.max() == 1
