@@ -16,7 +16,7 @@ from fastms.tree.cuts import Cut
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-NUMBERED = 12
+NUMBERED = 9
 LEAST_VISIBLE = 0.002
 LARGEST_LOG = 200  # beyond which a density is too small or too large for an axis
 MOST_SUGGESTED = 200
