@@ -29,6 +29,7 @@ class Tree:
         leaf_size: int = 16,
         leaf_radius: float = ...,
         summed: bool = True,
+        most_bounded: int = 0,
     ) -> None: ...
 
 def window_sums(sources: Tree, queries: Floats, radius: float) -> Floats: ...

@@ -34,6 +34,7 @@ cdef struct Build:
     const double* weights
     double* columns[2]  # each (d + 1, stride); the last column holds input row numbers
     Size stride, leaf_size
+    Size most_bounded  # a larger node is only split, and gets no radius
     double leaf_radius
     const int64_t* frontier  # (tasks, 2): a node, and the buffer that holds it
     bint to_leaves
@@ -54,25 +55,26 @@ cdef void transpose_input(void* job, Size task, Worker* _worker) noexcept nogil:
 
 
 cdef inline Size find_centre(
-    const double* columns, Size stride, Size count, Size d, double* centre
+    const double* columns, Size stride, Size count, Size d, double* centre, Size every
 ) noexcept nogil:
-    """Set the mean. Return the feature of greatest variance, or -1 if the points are equal."""
-    cdef Size i, k, widest = -1
+    """Set the mean of one vector in `every`. Return the feature of greatest variance, or -1."""
+    cdef Size i, k, used, widest = -1
     cdef double total, scatter, greatest = 0
     cdef vd gap, base, sums, squares
     for k in range(d):
         base, sums, squares = splat_d(columns[0]), splat_d(0), splat_d(0)
-        i = 0
-        while i + LANES_D < count:
+        i = used = 0
+        while i + every * LANES_D < count:
             gap = load(columns + i) - base
             sums, squares = sums + gap, fma_d(gap, gap, squares)
-            i += LANES_D
+            i, used = i + every * LANES_D, used + LANES_D
         gap = first_lanes(load(columns + i) - base, count - i)
+        used += min(count - i, LANES_D)
         total = sum_lanes(sums + gap)
         scatter = sum_lanes(fma_d(gap, gap, squares))
         if scatter < INFINITY:
-            scatter -= total * total / count
-        centre[k] = columns[0] + total / count
+            scatter -= total * total / used
+        centre[k] = columns[0] + total / used
         if scatter > greatest:
             widest, greatest = k, scatter
         columns += stride
@@ -155,8 +157,14 @@ cdef inline Size split_node(Build* build, Size number, int side, Size d) noexcep
     cdef const double* columns = build.columns[side] + node.start
     cdef double* centre = build.tree.centres + number * d
     cdef Size n_left, count = node.end - node.start
-    cdef Size axis = find_centre(columns, build.stride, count, d, centre)
-    node.axis, node.radius = axis, find_radius(columns, build.stride, count, d, centre)
+    cdef Size axis = -1
+    node.radius = INFINITY
+    if count > build.most_bounded:
+        axis = find_centre(columns, build.stride, count, d, centre, count // (64 * LANES_D) + 1)
+    if axis < 0:
+        axis = find_centre(columns, build.stride, count, d, centre, 1)
+        node.radius = find_radius(columns, build.stride, count, d, centre)
+    node.axis = axis
     if axis >= 0 and (count > build.leaf_size or node.radius > build.leaf_radius):
         n_left = partition(
             columns, build.columns[1 - side] + node.start, build.stride, count, d, axis,
@@ -164,6 +172,8 @@ cdef inline Size split_node(Build* build, Size number, int side, Size d) noexcep
         )
         if 0 < n_left < count:
             return n_left
+    if count > build.most_bounded:
+        node.radius = find_radius(columns, build.stride, count, d, centre)
     write_leaf(build, node, columns, d)
     return 0
 
@@ -230,6 +240,7 @@ cdef class Tree:
         Size leaf_size=16,
         double leaf_radius=INFINITY,
         bint summed=True,
+        Size most_bounded=0,
     ):
         cdef Size i, n = points.shape[0], d = points.shape[1]
         if n == 0 or d == 0:
@@ -247,6 +258,7 @@ cdef class Tree:
         cdef Build build
         build.tree, build.points, build.weights = &self.tree, &points[0, 0], optional(weights, n)
         build.leaf_size, build.leaf_radius = leaf_size, leaf_radius
+        build.most_bounded = most_bounded or n
         build.stride = padded_stride(n)
         columns = np.empty((2, d + 1, build.stride))
         build.columns[0] = <double*>address(columns)

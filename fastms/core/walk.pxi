@@ -131,7 +131,9 @@ cdef int run_walk(Walk* walk, const double[:, ::1] points, const double[::1] tag
     cdef Size leaf_size = 1 if 64 * m < n else min(walk.group_size, grain)
     if walk.bypass or walk.in_columns:
         leaf_size = min(leaf_size, 8 if walk.bypass else 32 if d <= 3 else 16)
-    cdef Tree queries = Tree(points, tags, leaf_size, walk.largest_radius, False)
+    cdef Tree queries = Tree(
+        points, tags, leaf_size, walk.largest_radius, False, max(grain, 1024)
+    )
     cdef list tasks = []
     list_tasks(&queries.tree, 0, grain, tasks)
     task_array = np.array(tasks, dtype=np.int64)

@@ -13,6 +13,8 @@ from fastms import _progress
 from fastms._types import Floats, Indices
 from fastms.core import compiled
 
+MANY = 4096
+
 
 @dataclass(frozen=True)
 class FlatClimb:
@@ -38,7 +40,9 @@ def climb_flat(
 ) -> FlatClimb:
     """Step every seed until it moves by at most `tolerance`, or has taken `max_steps`."""
     points, converged = seeds, True
-    ends, masses, history = [], [], []
+    ends, masses = [], []
+    history: list[tuple[Indices, Indices]] = []
+    patience = 0  # steps until it is worth looking for climbs that have met
     _progress.expect(len(seeds))
     while len(points):
         sums = window_sums(points)
@@ -49,7 +53,15 @@ def climb_flat(
         ended = np.flatnonzero(~moving)
         ends.append(means.take(ended, axis=0))
         masses.append(sums[ended, -1])
-        points, places = compiled.group_rows(means, 0, moving)
+        if patience and len(means) > MANY:
+            going = np.flatnonzero(moving)
+            points = means.take(going, axis=0) if len(ended) else means
+            places, patience = np.zeros(len(means), np.int64), patience - 1
+            places[going] = np.arange(len(going))
+        else:
+            points, places = compiled.group_rows(means, 0, moving)
+            met = 1 - len(points) / max(len(means) - len(ended), 1)
+            patience = 3 if met < 0.002 else int(met < 0.03)
         history.append((places, ended))
         _progress.finish(len(means) - len(points))
     return FlatClimb(np.concatenate(ends), np.concatenate(masses), len(history), converged, history)
