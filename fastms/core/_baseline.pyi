@@ -30,6 +30,7 @@ class Tree:
         leaf_radius: float = ...,
         summed: bool = True,
         most_bounded: int = 0,
+        memory: list[Any] | None = None,
     ) -> None: ...
 
 def window_sums(sources: Tree, queries: Floats, radius: float) -> Floats: ...

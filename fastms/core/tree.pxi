@@ -224,6 +224,15 @@ cdef void weigh(Points* tree, Size number) noexcept nogil:
             add_weighted(sums, tree.rows + i * width, tree.d)
 
 
+cdef reused(list memory, Size slot, Size size):
+    """An array of doubles, kept in `memory` if given. Fresh pages are slow."""
+    if memory is None:
+        return np.empty(size)
+    if not size <= len(memory[slot]) <= 8 * size:
+        memory[slot] = np.empty(size)
+    return memory[slot]
+
+
 @cython.final
 @cython.auto_pickle(False)
 cdef class Tree:
@@ -231,6 +240,7 @@ cdef class Tree:
 
     cdef Points tree
     cdef list arrays
+    cdef list spare  # the memory of the last tree of queries, where the next is sure to follow
     cdef double lightest, heaviest
 
     def __init__(
@@ -241,6 +251,7 @@ cdef class Tree:
         double leaf_radius=INFINITY,
         bint summed=True,
         Size most_bounded=0,
+        list memory=None,
     ):
         cdef Size i, n = points.shape[0], d = points.shape[1]
         if n == 0 or d == 0:
@@ -249,10 +260,13 @@ cdef class Tree:
         cdef Size most_nodes = 2 * n + NODES_PER_CLAIM * n_threads  # only those used are touched
         self.arrays = []
         self.tree.n, self.tree.d, self.tree.n_nodes = n, d, 1
-        self.tree.rows = self.own(n * (d + 1))
-        self.tree.origins = <int64_t*>self.own(n)
-        self.tree.nodes = <Node*>self.own(most_nodes * sizeof(Node) // 8)
-        self.tree.centres = self.own(most_nodes * d)
+        cdef Size size = n * (d + 2) + most_nodes * (sizeof(Node) // 8 + d) + 2 * SLACK
+        self.arrays.append(reused(memory, 0, size))
+        self.tree.rows = <double*>address(self.arrays[0])
+        self.tree.origins = <int64_t*>self.tree.rows + n * (d + 1) + SLACK
+        self.tree.nodes = <Node*>(self.tree.origins + n)
+        self.tree.centres = <double*>(self.tree.nodes + most_nodes)
+        memset(self.tree.rows + n * (d + 1), 0, 8 * SLACK)
         self.tree.nodes[0] = Node(0, n, 0, 0, 0)
 
         cdef Build build
@@ -260,7 +274,7 @@ cdef class Tree:
         build.leaf_size, build.leaf_radius = leaf_size, leaf_radius
         build.most_bounded = most_bounded or n
         build.stride = padded_stride(n)
-        columns = np.empty((2, d + 1, build.stride))
+        columns = reused(memory, 1, 2 * (d + 1) * build.stride)
         build.columns[0] = <double*>address(columns)
         build.columns[1] = build.columns[0] + (d + 1) * build.stride
         run_rows(transpose_input, &build, n, 4 * d)

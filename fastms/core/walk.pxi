@@ -117,7 +117,9 @@ cdef int list_tasks(Points* tree, Size number, Size grain, list tasks) except -1
     return 0
 
 
-cdef int run_walk(Walk* walk, const double[:, ::1] points, const double[::1] tags) except -1:
+cdef int run_walk(
+    Walk* walk, const double[:, ::1] points, const double[::1] tags, list memory=None
+) except -1:
     """Walk for each row of `points`. A row's tag stands in its weight's place."""
     cdef Size m = points.shape[0], n = walk.sources.n, d = walk.sources.d
     if points.shape[1] != d:
@@ -132,7 +134,7 @@ cdef int run_walk(Walk* walk, const double[:, ::1] points, const double[::1] tag
     if walk.bypass or walk.in_columns:
         leaf_size = min(leaf_size, 8 if walk.bypass else 32 if d <= 3 else 16)
     cdef Tree queries = Tree(
-        points, tags, leaf_size, walk.largest_radius, False, max(grain, 1024)
+        points, tags, leaf_size, walk.largest_radius, False, max(grain, 1024), memory
     )
     cdef list tasks = []
     list_tasks(&queries.tree, 0, grain, tasks)

@@ -201,7 +201,10 @@ def window_sums(Tree sources not None, const double[:, ::1] queries not None, do
     if d > FEW_FEATURES:
         job.walk.largest_radius = 1e4 * radius  # beyond it, float32 settles nothing
     job.radius, job.sums = radius, <double*>address(sums)
-    run_walk(&job.walk, queries, None)
+    # Taken away while in use, as another thread may be summing over the same sources.
+    memory, sources.spare = sources.spare or [(), ()], None
+    run_walk(&job.walk, queries, None, memory)
+    sources.spare = memory
     return sums
 
 
