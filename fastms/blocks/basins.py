@@ -9,6 +9,7 @@ from fastms.blocks.cells import CellLabeller, take_census
 from fastms.blocks.field import BlockField
 from fastms.blocks.members import Labeller, Members
 from fastms.blocks.waves import settle_rows
+from fastms.densities.groups import group_weights
 from fastms.densities.rows import Rows
 from fastms.modes.basins import Atlas, Basins, basins_of, rank
 from fastms.modes.cells import Cells
@@ -35,8 +36,8 @@ def chart(field: BlockField, max_iter: int) -> tuple[Basins, Atlas, Members]:
         labeller, lazy = partial(_looked_up, labels), rows.dataset.source.as_labels(labels)
     if rows.dataset.tally.n_positive < rows.n:
         labeller, lazy = partial(_with_weightless, labeller, atlas), None
-    weights = np.bincount(table[: len(sizes)] + 1, sizes * rows.standardise.unit, len(kept) + 1)
-    members = Members(field, labeller, weights[1:].astype(np.float64), lazy)
+    weights = group_weights(table[: len(sizes)], sizes * rows.standardise.unit, len(kept))
+    members = Members(field, labeller, weights, lazy)
     return basins_of(summits, kept, members.basins), atlas, members
 
 

@@ -15,6 +15,7 @@ from fastms.blocks.outline import Weighted, cell_means
 from fastms.blocks.rows import BlockRows
 from fastms.blocks.source import joined, total
 from fastms.core import compiled
+from fastms.densities.groups import group_weights
 from fastms.densities.rows import Rows
 from fastms.modes.ascent import Shortcut
 from fastms.modes.cells import SAME_END, Cells
@@ -34,7 +35,7 @@ def take_census(rows: BlockRows, cells: Cells, summits: Summits) -> tuple[Floats
     summits.n_iter = max(summits.n_iter, census.n_iter)
     summits.converged &= census.converged
     found = summits.settle(census.ends.points)
-    sizes = np.bincount(found, census.ends.weights, len(summits.points)).astype(np.float64)
+    sizes = group_weights(found, census.ends.weights, len(summits.points))
     sizes[: len(census.sizes)] += census.sizes
     return sizes, census.ends.points, found
 

@@ -6,7 +6,7 @@ from fastms._types import Floats
 from fastms.blocks.dataset import Dataset
 from fastms.blocks.rows import BlockRows, OutlinedRows, Standardiser
 from fastms.densities import costs
-from fastms.densities.field import KernelField, frame_for
+from fastms.densities.field import KernelField, frame_for, weight_unit
 from fastms.densities.frame import Frame
 from fastms.densities.kernels import kernel_named
 
@@ -54,7 +54,7 @@ def fit_field(
     """The estimate at a checked bandwidth. If it takes the lattice, this builds it."""
     counted = dataset.probe[dataset.probe_weights > 0]
     frame = frame_for(counted if len(counted) else dataset.pivot[None], bandwidth)
-    unit = max(dataset.tally.lightest, 1e-100 * dataset.tally.heaviest)
+    unit = weight_unit(dataset.tally.lightest, dataset.tally.heaviest)
     rows = BlockRows(dataset, Standardiser(frame, unit))
     field = BlockField(rows, unit / dataset.count_weight, kernel_named(kernel_name), bool(exact))
     rows.set_lattice(field.lattice_for(costs.SWEEPS_A_CLIMB * rows.n))

@@ -10,11 +10,11 @@ from fastms._types import Floats, Indices
 from fastms.blocks.field import BlockField
 from fastms.blocks.rows import Standardiser
 from fastms.blocks.source import Block, joined
+from fastms.core import compiled
 from fastms.densities.field import KernelField
 from fastms.densities.frame import Frame
 from fastms.densities.rows import Rows
 from fastms.tree import ClusterTree
-from fastms.tree.cuts import apply_table
 from fastms.tree.passes import Passes, detail
 from fastms.tree.witnesses import Witnesses, choose_witnesses, thinned
 
@@ -67,7 +67,7 @@ class StoredMembers(Members):
                 "This model was fitted on a Dask array and stored without its labels. Label the "
                 "rows with predict, or fit again to cut the tree another way."
             )
-        return apply_table(table, self.basins)
+        return compiled.relabel(table, self.basins)
 
     def labels_above(self, table: Indices, log_level: float) -> Indices:
         raise ValueError(
@@ -136,7 +136,7 @@ def _labels_above(
     field: KernelField, table: Indices, log_level: float, rows: Rows, basins: Indices
 ) -> Indices:
     low = field.evaluate(rows.points, 0).log_density < log_level
-    return np.where(low, -1, apply_table(table, basins))
+    return np.where(low, -1, compiled.relabel(table, basins))
 
 
 def _witnesses(cell: float, rows: Rows, basins: Indices) -> Witnesses:

@@ -15,6 +15,7 @@ from fastms._types import Floats
 from fastms.blocks.source import joined
 from fastms.core import compiled
 from fastms.densities import costs
+from fastms.densities.groups import group_means
 from fastms.densities.lattice import SPACING, Lattice
 from fastms.densities.rows import Rows, sum_over
 from fastms.densities.sample import Sample
@@ -88,7 +89,5 @@ class Outliner:
 
 def cell_means(side: float, rows: Weighted) -> Weighted:
     """The mean and the weight of the rows in each cell of a grid; with side 0, of equal rows."""
-    places = compiled.group_rows(rows.points, side, rows.weights > 0)[1] + 1
-    weights = np.bincount(places, rows.weights)[1:].astype(np.float64)
-    sums = [np.bincount(places, rows.weights * column)[1:] for column in rows.points.T]
-    return Weighted(np.column_stack(sums) / weights[:, None], weights)
+    places = compiled.group_rows(rows.points, side, rows.weights > 0)[1]
+    return Weighted(*group_means(places, *rows))

@@ -17,6 +17,7 @@ from fastms.blocks.outline import Weighted
 from fastms.blocks.rows import BlockRows
 from fastms.blocks.source import joined
 from fastms.core import compiled
+from fastms.densities.groups import group_weights
 from fastms.densities.rows import Rows
 from fastms.densities.sample import fold
 from fastms.modes.lookahead import Lookahead
@@ -75,7 +76,7 @@ def _look_ahead(lookaheads: list[Lookahead], rows: Rows) -> tuple[np.ndarray, np
     for lookahead in lookaheads:
         left = np.flatnonzero(labels[:-1] < 0)
         labels[left] = lookahead.labels(sample.points[left], weights[left])
-    return labels[places], np.bincount(labels[:-1] + 1, weights)[1:]
+    return labels[places], group_weights(labels[:-1], weights)
 
 
 def _add_guesses(parts: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, Floats]:

@@ -163,6 +163,11 @@ def frame_for(probe: np.ndarray, bandwidth: float | Floats) -> Frame:
     return frame
 
 
+def weight_unit(lightest: float, heaviest: float) -> float:
+    """What to divide weights by: the lightest positive one, unless sums could then overflow."""
+    return max(lightest, 1e-100 * heaviest)
+
+
 def fit_field(
     X: np.ndarray, weights: Floats | None, bandwidth: float | Floats, kernel_name: str, exact: bool
 ) -> tuple[Frame, KernelField]:
@@ -173,7 +178,7 @@ def fit_field(
     unit = 1.0
     if weights is not None:
         counts = as_counts(weights)
-        unit = max(counts[counted].min(), 1e-100 * counts.max())
+        unit = weight_unit(counts[counted].min(), counts.max())
         weights = counts / unit
     rows = Rows(frame.to_standard(X), weights)
     return frame, KernelField(rows, float(unit), kernel_named(kernel_name), bool(exact))

@@ -123,7 +123,7 @@ class Lattice(Uncached):
 
     def favours_cells(self, n_climbs: int) -> bool:
         """Whether to label the occupied cells first."""
-        return n_climbs >= self.n_occupied * LEAST_CLIMBS_A_CELL
+        return bool(n_climbs >= self.n_occupied * LEAST_CLIMBS_A_CELL)
 
     def limits(self, roughest: float) -> tuple[float, float, float]:
         return 2e-3 * self.peak, 1e-21 * self.peak, roughest

@@ -10,7 +10,7 @@ from fastms._types import Floats, Indices
 from fastms.core import compiled
 from fastms.densities import costs
 from fastms.densities.lattice import Masses, spread
-from fastms.densities.sample import Sample, drawn_weights, fold
+from fastms.densities.sample import Sample, WeightedPoints, drawn_weights, fold
 
 
 class Sums(NamedTuple):
@@ -36,7 +36,7 @@ def sum_over(
     scalars, first, second = compiled.smooth_sums(
         sample.tree, queries, power or 0, order, tolerance, log_floors
     )
-    return Sums(*scalars.T, first, second)  # type: ignore[call-arg]
+    return Sums._make([*scalars.T, first, second])
 
 
 def subsample_of(share: float, sample: Sample) -> Sample:
@@ -56,22 +56,18 @@ def add_sums(parts: Sequence[Sums]) -> Sums:
     return Sums(*totals)._replace(nearest=nearest)
 
 
-class Rows:
+class Rows(WeightedPoints):
     """Standard rows in memory. The lightest positive weight is 1."""
 
     in_memory = True  # `points` holds all n rows
 
     def __init__(self, points: Floats, weights: Floats | None) -> None:
-        self.points = points
-        self.weights = weights
+        super().__init__(points, weights)
         self.n, self.d = points.shape
 
     @cached_property
     def total_weight(self) -> float:
         return float(self.n if self.weights is None else self.weights.sum())
-
-    def all_weights(self) -> Floats:
-        return np.ones(self.n) if self.weights is None else self.weights
 
     @cached_property
     def folded(self) -> tuple[Sample, Indices]:

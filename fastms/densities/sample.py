@@ -8,6 +8,7 @@ import numpy as np
 from fastms._stored import Uncached
 from fastms._types import Floats, Indices
 from fastms.core import compiled
+from fastms.densities.groups import group_weights
 
 
 def as_rows(X: np.ndarray) -> Floats:
@@ -31,19 +32,23 @@ def safe_unit(length: float, points: Floats) -> float:
     return math.ldexp(1.0, math.frexp(max(length or largest, largest * 1e-100))[1] - 1)
 
 
-class Sample(Uncached):
-    """Distinct points of positive weight."""
+class WeightedPoints:
+    """`weights` is None if each is 1."""
 
     def __init__(self, points: Floats, weights: Floats | None) -> None:
         self.points = points
         self.weights = weights
 
+    def all_weights(self) -> Floats:
+        return np.ones(len(self.points)) if self.weights is None else self.weights
+
+
+class Sample(WeightedPoints, Uncached):
+    """Distinct points of positive weight."""
+
     @cached_property
     def tree(self) -> compiled.Tree:
         return compiled.Tree(self.points, self.weights)
-
-    def all_weights(self) -> Floats:
-        return np.ones(len(self.points)) if self.weights is None else self.weights
 
     def window_sums(self, queries: Floats, radius: float) -> Floats:
         """Rows (Σ w x, Σ w) over the points within `radius` of each query."""
@@ -59,7 +64,5 @@ def drawn_weights(points: Floats, expected: Floats) -> Floats:
 def fold(rows: Floats, weights: Floats | None) -> tuple[Sample, Indices]:
     """The sample of these rows, and each row's place in it: −1 for a weight of 0."""
     points, places = compiled.group_rows(rows, 0, None if weights is None else weights > 0)
-    if weights is not None:
-        return Sample(points, np.bincount(places + 1, weights)[1:]), places
-    repeated = len(points) < len(rows)
-    return Sample(points, np.bincount(places).astype(np.float64) if repeated else None), places
+    plain = weights is None and len(points) == len(rows)
+    return Sample(points, None if plain else group_weights(places, weights)), places

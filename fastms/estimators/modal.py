@@ -18,6 +18,7 @@ from fastms.blocks.members import BlockTree, Members, StoredMembers
 from fastms.core import compiled, threads
 from fastms.densities.field import KernelField
 from fastms.densities.frame import Frame
+from fastms.densities.groups import group_weights
 from fastms.densities.kernels import kernel_named
 from fastms.estimators.base import Estimator, warn_unconverged
 from fastms.estimators.kernel_density import KernelDensity, may_use_lattice
@@ -198,8 +199,8 @@ class ModalClustering(ClusterMixin, Estimator):
             return table
         if self._members is not None:
             return without_small_clusters(table, self._members.sizes, cut.min_cluster_size)
-        sizes = np.bincount(self.basins_ + 1, self._weights, len(table) + 1)[1:]
-        return without_small_clusters(table, sizes.astype(np.float64), cut.min_cluster_size)
+        sizes = group_weights(self.basins_, self._weights, len(table))
+        return without_small_clusters(table, sizes, cut.min_cluster_size)
 
     def _pack(self, state: dict[str, Any]) -> None:
         state.pop("_tree", None)

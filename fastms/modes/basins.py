@@ -9,6 +9,7 @@ from fastms._stored import Uncached
 from fastms._types import Floats, Indices, Mask
 from fastms.core import compiled
 from fastms.densities.field import KernelField
+from fastms.densities.groups import group_weights
 from fastms.densities.protocol import Density
 from fastms.densities.sample import as_rows
 from fastms.modes.cells import Cells
@@ -102,7 +103,7 @@ def find_basins(field: Density, starts: Floats | None = None, max_iter: int = MA
         return chart(field, max_iter)[0]
     summits = Summits(terrain_of(field, len(starts)), max_iter)
     labels = _settle(summits.terrain, summits, as_rows(starts))
-    kept, table = rank(summits, np.bincount(labels + 1, minlength=len(summits.points) + 1)[1:] > 0)
+    kept, table = rank(summits, group_weights(labels, None, len(summits.points)) > 0)
     return basins_of(summits, kept, table[labels])
 
 

@@ -15,6 +15,7 @@ from fastms import _progress
 from fastms._types import Floats, Indices, Mask
 from fastms.core import compiled
 from fastms.densities.field import KernelField
+from fastms.densities.groups import group_means
 from fastms.densities.rows import Rows
 from fastms.modes.basins import MAX_ITER, chart
 
@@ -71,7 +72,7 @@ def blur(field: KernelField, max_iter: int) -> Blurred:
         n_iter += 1
 
     basins, atlas = chart(field, MAX_ITER)
-    centres, masses = _means(cloud, basins.labels)
+    centres, masses = group_means(basins.labels, cloud.points, cloud.weights)
     order = np.argsort(-(masses / masses.max()).round(12), kind="stable")
     ranks = np.append(np.argsort(order), -1)
     found = ranks[basins.labels]
@@ -102,11 +103,4 @@ def _groups(points: Floats, log_density: Floats, cell: float) -> Indices:
 def _fold(cloud: _Cloud, places: Indices) -> tuple[_Cloud, Indices]:
     crowded = np.zeros(places.max() + 1, bool)
     crowded[places[cloud.crowded]] = True
-    return _Cloud(*_means(cloud, places), crowded), places
-
-
-def _means(cloud: _Cloud, groups: Indices) -> tuple[Floats, Floats]:
-    """The weighted mean and the weight of each group."""
-    weights = np.bincount(groups, cloud.weights).astype(np.float64)
-    columns = cloud.points.T if cloud.weights is None else cloud.points.T * cloud.weights
-    return np.column_stack([np.bincount(groups, column) / weights for column in columns]), weights
+    return _Cloud(*group_means(places, cloud.points, cloud.weights), crowded), places

@@ -5,13 +5,13 @@ Two nearby ends of equal height are joined if the ridge between them keeps that 
 """
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from fastms._types import Floats, Indices
 from fastms.core import compiled
 from fastms.densities.field import reciprocal
+from fastms.densities.groups import group_means
+from fastms.modes.graphs import best_of_each, components
 from fastms.modes.summits import Summits
 from fastms.modes.terrain import Terrain
 
@@ -34,7 +34,7 @@ def representatives(summits: Summits) -> Indices:
     ways_out = _ways_out(summits, links)
     if len(summits.points) > known:  # a way out may end on a higher plateau
         links = _level_pairs(summits)
-    groups = _components(np.vstack([links, ways_out]), len(summits.points))
+    groups = components(np.vstack([links, ways_out]), len(summits.points))
     return _most_central_of_highest(summits, groups)
 
 
@@ -72,7 +72,7 @@ def _level_pairs(summits: Summits) -> Indices:
 
 def _ways_out(summits: Summits, links: Indices) -> Indices:
     """Links from plateaus to the higher summits that a step past their edge leads to."""
-    terrain, groups = summits.terrain, _components(links, len(summits.points))
+    terrain, groups = summits.terrain, components(links, len(summits.points))
     members = links.ravel()
     onward = _directions(summits.points[members] - summits.points[links[:, ::-1].ravel()])
     # One walk from each cell in each rough direction is enough.
@@ -92,8 +92,7 @@ def _ways_out(summits: Summits, links: Indices) -> Indices:
     members, reached = members[risen], summits.settle(probes[risen])
     rise = summits.log_heights[reached] - summits.log_heights[members]
     # Only the best way out counts, or a plateau would join the modes on either side of it.
-    best = np.lexsort((-rise, groups[members]))
-    best = best[np.unique(groups[members[best]], return_index=True)[1]]
+    best = best_of_each(groups[members], rise)
     return np.column_stack([members, reached])[best[rise[best] > 3 * _slack(terrain)]]
 
 
@@ -121,18 +120,11 @@ def _near_pairs(points: Floats, unit: float) -> Indices:
     return pairs[pairs[:, 1] < len(points)]
 
 
-def _components(links: Indices, n: int) -> Indices:
-    graph = coo_array((np.ones(len(links)), links.T.astype(np.int32)), shape=(n, n))
-    return connected_components(graph, directed=False)[1]
-
-
 def _most_central_of_highest(summits: Summits, groups: Indices) -> Indices:
     points, heights = summits.points, summits.log_heights
     tops = np.full(groups.max() + 1, -np.inf)
     np.maximum.at(tops, groups, heights)
     high = heights >= tops[groups] - _slack(summits.terrain)
-    centres = np.zeros((len(tops), points.shape[1]))
-    np.add.at(centres, groups[high], points[high])
-    centres /= np.bincount(groups[high])[:, None]
-    order = np.lexsort((((points - centres[groups]) ** 2).sum(axis=1), ~high, groups))
-    return order[np.unique(groups[order], return_index=True)[1]][groups]
+    centres = group_means(groups[high], points[high], None)[0]
+    offsets = ((points - centres[groups]) ** 2).sum(axis=1)
+    return best_of_each(groups, np.where(high, -offsets, -np.inf))[groups]

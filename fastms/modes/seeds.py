@@ -7,6 +7,7 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.core import compiled
+from fastms.densities.groups import group_weights
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,7 @@ class Bins:
 
 def bin_rows(rows: Floats, weights: Floats | None, size: float) -> Bins:
     cells, members = compiled.group_rows(rows, size, None if weights is None else weights > 0)
-    masses = np.bincount(members) if weights is None else np.bincount(members + 1, weights)[1:]
-    return Bins(cells * size, masses.astype(np.float64), members)
+    return Bins(cells * size, group_weights(members, weights), members)
 
 
 def binning_failed(masses: Floats, n_rows: int, size: float) -> bool:

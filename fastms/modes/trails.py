@@ -96,5 +96,5 @@ class Trails(Uncached):
         # A little is charged for looseness, so that it is not chosen for nothing.
         looseness = np.add.outer(np.arange(len(reaches) - 1), np.arange(len(RATIOS) - 1))
         safe = np.where(worst[1:, 1:] <= MOST_ERRORS, savings[:-1, :-1], 0)
-        i, j = np.unravel_index(np.argmax(safe - 0.01 * len(lengths) * looseness), safe.shape)
+        i, j = divmod(int(np.argmax(safe - 0.01 * len(lengths) * looseness)), safe.shape[1])
         return Rule(reaches[i], RATIOS[j], safe[i, j] / max(len(labels), 1))

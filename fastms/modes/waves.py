@@ -82,7 +82,7 @@ class Waves:
         for lookahead in self.lookaheads:
             for part in np.array_split(rows, 1 + len(rows) // self.largest):
                 labels[part] = found = lookahead.labels(starts.take(part, axis=0), weights[part])
-                _progress.finish(np.count_nonzero(found >= 0))
+                _progress.finish(int(np.count_nonzero(found >= 0)))
             rows = rows[labels[rows] < 0]
         while len(rows):
             size = self.largest

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.densities.frame import Frame
+from fastms.densities.groups import group_weights
 from fastms.densities.sample import Sample, as_counts, as_rows, fold
 from fastms.modes.centres import exact_frame
 from fastms.modes.flat import FlatClimb
@@ -25,8 +26,7 @@ class Windows:
         """The distinct rows, with their weights as counts."""
         if self.weights is None:
             return self.sample
-        counts = np.bincount(self.places + 1, as_counts(self.weights))[1:]
-        return Sample(self.sample.points, as_rows(counts))
+        return Sample(self.sample.points, group_weights(self.places, as_counts(self.weights)))
 
     def set_bandwidth(self, bandwidth: float) -> None:
         self.bandwidth = self.radius = bandwidth

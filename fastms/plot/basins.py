@@ -100,9 +100,7 @@ def _draw_line(ax: "Axes", model: ModalClustering, points: Floats, labels: Indic
     from matplotlib.collections import PolyCollection
 
     def on_graph(places: Floats) -> Floats:
-        frame, field = model.density_.standardised()
-        log_density = field.evaluate(frame.to_standard(places), 0).log_density - frame.log_volume
-        return np.column_stack([places, np.exp(log_density)])
+        return np.column_stack([places, np.exp(model.density_.evaluate(places, 0).log_density)])
 
     graph = on_graph(_across(model, points, CURVE))
     clusters = _clusters(model, graph[:, :1])

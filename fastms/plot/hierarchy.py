@@ -9,6 +9,7 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms._validation import check_count
+from fastms.densities.groups import group_weights
 from fastms.plot.canvas import axes_or_new
 from fastms.tree import ClusterTree
 from fastms.tree.cuts import Cut
@@ -55,7 +56,7 @@ def tree(
     ax.vlines(xs, bottoms, tops, color="C0")
     ax.hlines(bottoms[joined], places[tree.parents[shown[joined]]], xs[joined], "0.5", lw=0.8)
     table = tree.table(Cut("n_clusters", len(shown), 0))
-    weights = np.bincount(table + 1, tree.sizes)[table[shown] + 1]
+    weights = group_weights(table, tree.sizes)[table[shown]]
     ax.scatter(xs, tops, s=4 + 110 * weights / (weights.max() or 1), c="C0", zorder=3)
     _number(ax, xs, tops, np.arange(len(xs))[:NUMBERED], (0, 7), "center")
     ax.margins(y=0.1)

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from fastms._types import Floats, Indices
 from fastms.core import compiled
-from fastms.tree.graphs import best_of_each, components, highest_forests, pair_keys
+from fastms.modes.graphs import best_of_each, components, highest_forests, pair_keys
 from fastms.tree.witnesses import Witnesses, cells_of
 
 NEIGHBOURS = 10

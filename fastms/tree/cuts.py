@@ -13,7 +13,8 @@ import numpy as np
 from fastms._types import Floats, Indices, Mask
 from fastms._validation import check_count, check_positive
 from fastms.core import compiled
-from fastms.tree.graphs import components
+from fastms.densities.groups import group_weights
+from fastms.modes.graphs import components
 
 
 class Cut(NamedTuple):
@@ -55,16 +56,11 @@ def cluster_table(sides: Indices, kept: Mask, merged: Mask) -> Indices:
 
 def without_small_clusters(table: Indices, sizes: Floats, least: float) -> Indices:
     """Clusters that weigh less than `least` become noise."""
-    return _renumbered(table, np.bincount(table + 1, sizes)[1:] >= least)
+    return _renumbered(table, group_weights(table, sizes) >= least)
 
 
 def _renumbered(groups: Indices, stays: Mask) -> Indices:
-    return apply_table(np.where(stays, np.cumsum(stays) - 1, -1), groups)
-
-
-def apply_table(table: Indices, basins: Indices) -> Indices:
-    """The cluster of each basin; basin −1 is noise."""
-    return compiled.relabel(table, basins)
+    return compiled.relabel(np.where(stays, np.cumsum(stays) - 1, -1), groups)
 
 
 def highest_modes(table: Indices) -> Indices:

@@ -11,10 +11,12 @@ import numpy as np
 
 from fastms._stored import Stored
 from fastms._types import Floats, Indices, Mask
+from fastms.core import compiled
 from fastms.densities.field import KernelField
 from fastms.densities.frame import Frame
+from fastms.densities.groups import group_weights
 from fastms.densities.protocol import Density
-from fastms.tree.cuts import Cut, apply_table, check_cut, cluster_table, without_small_clusters
+from fastms.tree.cuts import Cut, check_cut, cluster_table, without_small_clusters
 from fastms.tree.merges import Merges, linkage, merge_by_height
 from fastms.tree.passes import Passes, detail, highest_passes
 from fastms.tree.significance import significances
@@ -50,7 +52,7 @@ class ClusterTree(Stored):
         weights: Floats | None = None,
     ) -> None:
         self._points, self.basins = standard_points, basins
-        self.sizes = np.bincount(basins + 1, weights, len(standard_modes) + 1)[1:].astype(float)
+        self.sizes = group_weights(basins, weights, len(standard_modes))
         witnesses = choose_witnesses(standard_points, basins, weights, detail(field) / 2)
         self._grow(frame, field, standard_modes, witnesses)
 
@@ -182,7 +184,7 @@ class ClusterTree(Stored):
         return highest_passes(self._field, self._standard_modes, witnesses)
 
     def _labels(self, table: Indices) -> Indices:
-        return apply_table(table, self.basins)
+        return compiled.relabel(table, self.basins)
 
     def _labels_above(self, table: Indices, log_level: float) -> Indices:
         return np.where(self._log_density < log_level, -1, self._labels(table))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastms._types import Floats, Indices
-from fastms.tree.graphs import components
+from fastms.modes.graphs import components
 from fastms.tree.passes import Passes
 
 

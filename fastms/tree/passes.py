@@ -16,9 +16,9 @@ from fastms.core import compiled
 from fastms.densities.field import KernelField
 from fastms.densities.protocol import Density
 from fastms.modes import find_basins
+from fastms.modes.graphs import best_of_each, highest_forest, highest_forests
 from fastms.modes.summits import SAME_MODE
 from fastms.tree.candidates import candidate_pairs, nearest_pairs
-from fastms.tree.graphs import best_of_each, highest_forest, highest_forests
 from fastms.tree.kinks import kink_saddles
 from fastms.tree.newton import Saddles, smooth_saddles
 from fastms.tree.valleys import Valleys, lowest_points

@@ -12,10 +12,11 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.core import compiled
+from fastms.densities.groups import group_means
 from fastms.densities.rows import sum_over
 from fastms.densities.sample import Sample
+from fastms.modes.graphs import best_of_each, highest_forest, pair_keys
 from fastms.tree.candidates import crossings, nearest_pairs, squared_lengths
-from fastms.tree.graphs import best_of_each, highest_forest, pair_keys
 from fastms.tree.merges import merge_by_height
 from fastms.tree.passes import Passes
 from fastms.tree.significance import significances
@@ -84,8 +85,7 @@ def _cover(points: Floats, weights: Floats) -> tuple[Sample, Floats, Indices]:
         nodes = points[np.linspace(0, n - 1, min(n, MOST_STARTS)).astype(int)]
         return Sample(points, weights), nodes, compiled.nearest(compiled.Tree(nodes), points)[0]
     places = compiled.group_rows(points, CELL if n <= MANY_POINTS else CELL_OF_MANY_POINTS)[1]
-    masses = np.bincount(places, weights).astype(np.float64)
-    nodes = np.column_stack([np.bincount(places, weights * x) / masses for x in points.T])
+    nodes, masses = group_means(places, points, weights)
     return Sample(nodes, masses), nodes, places
 
 
