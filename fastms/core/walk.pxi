@@ -82,8 +82,14 @@ cdef void visit(Walk* walk, Size number, Shell* parent, Worker* worker) noexcept
     if last or shell.size == 0:
         walk.finish(walk, number, &shell, worker)
     else:
-        visit(walk, node.child, &shell, worker)
-        visit(walk, node.child + 1, &shell, worker)
+        for number in range(node.child, node.child + 2):
+            node = walk.queries.nodes + number
+            # Four sifts of this shell cost less than two, and then four of slightly smaller ones.
+            if walk.in_columns and not is_group(walk, node, &shell):
+                visit(walk, node.child, &shell, worker)
+                visit(walk, node.child + 1, &shell, worker)
+            else:
+                visit(walk, number, &shell, worker)
     give_back(worker, shell.inside)
 
 
