@@ -32,11 +32,12 @@ class Stored:
         self._unpack(state)
         vars(self).update(state)
 
-    @classmethod
-    def restored(cls: type[S], stored: dict[str, Any]) -> S:
-        restored = cls.__new__(cls)
-        restored.__setstate__(stored)
-        return restored
+
+def restored(kind: type[S], stored: dict[str, Any]) -> S:
+    """The object whose `__getstate__()` was stored, so that the pickle need not name its class."""
+    instance = kind.__new__(kind)
+    instance.__setstate__(stored)
+    return instance
 
 
 class Uncached:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastms._stored import restored
 from fastms._types import Floats, Indices
 from fastms.blocks.field import BlockField
 from fastms.blocks.rows import Standardiser
@@ -115,7 +116,7 @@ class BlockTree(ClusterTree):
     def _unpack(self, state: dict[str, Any]) -> None:
         super()._unpack(state)
         state["_members"] = members = StoredMembers(*state["_members"])
-        state["basins"], state["_field"] = members.basins, KernelField.restored(state["_field"])
+        state["basins"], state["_field"] = members.basins, restored(KernelField, state["_field"])
 
 
 def _on_block(

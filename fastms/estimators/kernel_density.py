@@ -10,6 +10,7 @@ from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from fastms import blocks
+from fastms._stored import restored
 from fastms._types import Floats
 from fastms._validation import check_data, check_flag
 from fastms.bandwidth import resolve_bandwidth
@@ -113,7 +114,7 @@ class KernelDensity(Density, DensityMixin, Estimator):
     def _unpack(self, state: dict[str, Any]) -> None:
         if "_frame" in state:
             state["_frame"] = Frame(*state["_frame"])
-            state["_field"] = KernelField.restored(state["_field"])
+            state["_field"] = restored(KernelField, state["_field"])
 
 
 def may_use_lattice(kernel: Any, exact: Any) -> bool:

@@ -193,7 +193,7 @@ class ModalClustering(ClusterMixin, Estimator):
     def _cut_table(self, cut: Cut) -> Indices:
         """The cluster of each mode."""
         if cut.by is not None:
-            return self._tree.table(cut)
+            return self._tree._cut_table(cut)
         table = np.arange(len(self.modes_))
         if not cut.min_cluster_size:
             return table

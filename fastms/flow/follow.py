@@ -12,10 +12,10 @@ from fastms._types import Floats, Indices
 from fastms._validation import check_count, check_positive
 from fastms.flow.clocks import NODES, Clock, GradientClock, LevelClock, fit_rises
 from fastms.flow.lines import GradientLines, Ledger
+from fastms.flow.relief import Relief
 from fastms.flow.rest import Outcome
 from fastms.flow.runge_kutta import along
 from fastms.flow.schemes import Walker
-from fastms.flow.terrain import Terrain
 from fastms.flow.tracer import TOLERANCE, Tracer
 
 FLOWS = ("mean_shift", "gradient", "log_gradient", "level", "projection")
@@ -61,15 +61,15 @@ def gradient_lines(
     """
     step = _check_scheme(flow, step)
     max_iter = check_count("max_iter", max_iter, 1)
-    terrain = Terrain(density)
-    X = terrain.check(starts, "starts")
+    relief = Relief(density)
+    X = relief.check(starts, "starts")
     if flow != "mean_shift":
-        terrain.check_metric()
-    with terrain.threads():
+        relief.check_metric()
+    with relief.threads():
         if step is None and flow != "mean_shift":
-            lines, outcomes = _integrate(terrain, X, flow, max_iter)
+            lines, outcomes = _integrate(relief, X, flow, max_iter)
         else:
-            lines, outcomes = _iterate(terrain, X, flow, step, max_iter)
+            lines, outcomes = _iterate(relief, X, flow, step, max_iter)
     if not lines.converged.all():
         warnings.warn(_explain(outcomes, flow, step, max_iter), ConvergenceWarning, stacklevel=2)
     return lines
@@ -92,10 +92,10 @@ def _check_scheme(flow: Any, step: Any) -> float | None:
 
 
 def _iterate(
-    terrain: Terrain, X: Floats, flow: str, step: float | None, max_iter: int
+    relief: Relief, X: Floats, flow: str, step: float | None, max_iter: int
 ) -> tuple[GradientLines, Indices]:
-    walker = Walker(terrain, terrain.from_user(X), flow, step)
-    rounds = [(rows, terrain.to_user(ends)) for rows, ends in walker.steps(max_iter)]
+    walker = Walker(relief, relief.from_user(X), flow, step)
+    rounds = [(rows, relief.to_user(ends)) for rows, ends in walker.steps(max_iter)]
     ledger = Ledger(len(X), [rows for rows, _ in rounds])
     vertices = ledger.arrange(X, [ends for _, ends in rounds])
     numbers = np.arange(len(vertices)) - ledger.bounds[:-1].repeat(np.diff(ledger.bounds))
@@ -106,25 +106,25 @@ def _iterate(
 
 
 def _integrate(
-    terrain: Terrain, X: Floats, flow: str, max_iter: int
+    relief: Relief, X: Floats, flow: str, max_iter: int
 ) -> tuple[GradientLines, Indices]:
     n, d = X.shape
     tolerance = GRADIENT_TOLERANCE if flow == "gradient" else TOLERANCE
-    tracer = Tracer(terrain, terrain.from_user(X), max_iter, tolerance)
+    tracer = Tracer(relief, relief.from_user(X), max_iter, tolerance)
     starts, first_heights = tracer.points.copy(), tracer.log_density.copy()
     rounds = list(tracer.steps())
     ledger = Ledger(n, [steps.rows for steps in rounds])
     points = ledger.arrange(starts, [steps.ends for steps in rounds])
     bends = ledger.arrange(np.zeros((n, 3, d)), [steps.bends for steps in rounds])
     log_durations = ledger.arrange(np.full(n, -np.inf), [np.log(s.durations) for s in rounds])
-    log_durations += 2 * math.log(terrain.unit)
+    log_durations += 2 * math.log(relief.unit)
 
     clock: Clock | None = None
     if flow != "log_gradient":
         heights = ledger.arrange(first_heights, [steps.log_density for steps in rounds])
         later = np.delete(np.arange(len(points)), ledger.bounds[:-1])
         coefficients = np.zeros((len(points), len(NODES)))
-        coefficients[later] = _rises(terrain, points, bends, heights, later)
+        coefficients[later] = _rises(relief, points, bends, heights, later)
         clock = (GradientClock if flow == "gradient" else LevelClock)(coefficients)
         log_durations[later] = type(clock)(coefficients[later]).log_durations(
             heights[later - 1], log_durations[later]
@@ -132,20 +132,20 @@ def _integrate(
     with np.errstate(over="ignore"):
         times = ledger.accumulate(np.exp(log_durations))
 
-    vertices = terrain.to_user(points)
+    vertices = relief.to_user(points)
     vertices[ledger.bounds[:-1]] = X
-    bends *= terrain.unit
+    bends *= relief.unit
     converged = tracer.outcomes == Outcome.AT_REST
     return GradientLines(ledger.bounds, vertices, times, converged, bends, clock), tracer.outcomes
 
 
 def _rises(
-    terrain: Terrain, points: Floats, bends: Floats, heights: Floats, steps: Indices
+    relief: Relief, points: Floats, bends: Floats, heights: Floats, steps: Indices
 ) -> Floats:
     """The rise of log f within the steps into these vertices, as a clock keeps it."""
     starts, bends = points[steps - 1], bends[steps]
     moves = points[steps] - starts
-    inner = [terrain.log_density(starts + along(moves, bends, np.array([s]))) for s in NODES[:-1]]
+    inner = [relief.log_density(starts + along(moves, bends, np.array([s]))) for s in NODES[:-1]]
     return fit_rises(np.column_stack([*inner, heights[steps]]) - heights[steps - 1, None])
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastms._types import Floats, Indices, Mask
 from fastms.densities.field import KernelField
-from fastms.flow.terrain import Terrain
+from fastms.flow.relief import Relief
 
 # By power, measured to keep whole lines within 1e-4.
 SMOOTH_TOLERANCES: dict[int | None, float] = {2: 3e-9, 3: 5e-8}
@@ -24,9 +24,9 @@ WIDENING, WIDEST = 20, 1e-3
 class Kinks:
     """The tolerance of each line on an Epanechnikov estimate."""
 
-    def __init__(self, terrain: Terrain, field: KernelField, starts: Floats) -> None:
-        self.terrain = terrain
-        self._log_few = np.log(FEW_KERNELS) - field.log_normaliser - terrain.frame.log_volume
+    def __init__(self, relief: Relief, field: KernelField, starts: Floats) -> None:
+        self.relief = relief
+        self._log_few = np.log(FEW_KERNELS) - field.log_normaliser - relief.frame.log_volume
         self._floors = np.full(len(starts), TIGHTEST)
         self._points, self._heights = starts.copy(), np.full(len(starts), np.inf)
 
@@ -37,19 +37,19 @@ class Kinks:
     def caught(self, rows: Indices, points: Floats, log_density: Floats) -> Mask:
         """Widen the zigzag of downhill lines that make no headway; which have hit the bottom."""
         falls = self._heights[rows] - log_density
-        short = self.terrain.lengths(points - self._points[rows]) < LEAST_HEADWAY
+        short = self.relief.lengths(points - self._points[rows]) < LEAST_HEADWAY
         self._floors[rows[(short & (falls < 1)) | (falls <= 0)]] *= WIDENING
         self._points[rows], self._heights[rows] = points, log_density
         return self._floors[rows] > WIDEST
 
 
-def smooth_tolerance(terrain: Terrain, wanted: float) -> float:
-    power = terrain.field.kernel.power if isinstance(terrain.field, KernelField) else None
+def smooth_tolerance(relief: Relief, wanted: float) -> float:
+    power = relief.field.kernel.power if isinstance(relief.field, KernelField) else None
     return min(wanted, SMOOTH_TOLERANCES.get(power, wanted))
 
 
-def kinks_of(terrain: Terrain, starts: Floats) -> Kinks | None:
-    field = terrain.field
+def kinks_of(relief: Relief, starts: Floats) -> Kinks | None:
+    field = relief.field
     if isinstance(field, KernelField) and field.kernel.power == 1:
-        return Kinks(terrain, field, starts)
+        return Kinks(relief, field, starts)
     return None

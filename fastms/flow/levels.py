@@ -9,13 +9,14 @@ from numpy.typing import ArrayLike
 
 from fastms._types import Floats
 from fastms.densities.protocol import Local
+from fastms.flow.arrays import take
+from fastms.flow.components import GRAZING
 from fastms.flow.projection import Projector
+from fastms.flow.relief import Relief
 from fastms.flow.rest import Outcome
 from fastms.flow.roots import crossings
 from fastms.flow.runge_kutta import along
-from fastms.flow.summits import GRAZING
 from fastms.flow.surface import LANDING
-from fastms.flow.terrain import Terrain, take
 from fastms.flow.tracer import Tracer
 
 # Lines that draw together uphill spread downhill, and with them their errors.
@@ -79,24 +80,24 @@ def project_to_level(
 
 
 def _move(
-    method: Callable[[Terrain, Floats, Local, Floats], Floats],
+    method: Callable[[Relief, Floats, Local, Floats], Floats],
     density: Any,
     points: ArrayLike,
     level: Any,
     log_level: Any,
     cause: str,
 ) -> Floats:
-    terrain = Terrain(density)
-    terrain.check_metric()
-    X = terrain.check(points, "points")
+    relief = Relief(density)
+    relief.check_metric()
+    X = relief.check(points, "points")
     log_levels = _check_levels(level, log_level, len(X))
-    moved, starts = X.copy(), terrain.from_user(X)
-    with terrain.threads():
-        local = terrain.evaluate(starts, 1)
+    moved, starts = X.copy(), relief.from_user(X)
+    with relief.threads():
+        local = relief.evaluate(starts, 1)
         rows = np.flatnonzero(np.abs(log_levels - local.log_density) > LANDING)
         if len(rows):
-            ends = method(terrain, starts[rows], take(local, rows), log_levels[rows])
-            moved[rows] = terrain.to_user(ends)
+            ends = method(relief, starts[rows], take(local, rows), log_levels[rows])
+            moved[rows] = relief.to_user(ends)
     if missing := np.count_nonzero(np.isnan(moved[:, 0])):
         warnings.warn(
             f"{missing} of {len(X)} points cannot reach the level: {cause}. Their rows are NaN.",
@@ -105,21 +106,21 @@ def _move(
     return moved
 
 
-def _project(terrain: Terrain, starts: Floats, local: Local, log_levels: Floats) -> Floats:
-    return Projector(terrain, starts).project(starts, local, log_levels)
+def _project(relief: Relief, starts: Floats, local: Local, log_levels: Floats) -> Floats:
+    return Projector(relief, starts).project(starts, local, log_levels)
 
 
-def _climb(terrain: Terrain, starts: Floats, local: Local, log_levels: Floats) -> Floats:
+def _climb(relief: Relief, starts: Floats, local: Local, log_levels: Floats) -> Floats:
     ends, rising = np.empty_like(starts), log_levels > local.log_density
     for sign, rows in (1.0, rising), (-1.0, ~rising):
         if rows.any():
-            ends[rows] = _follow(terrain, starts[rows], log_levels[rows], sign)
+            ends[rows] = _follow(relief, starts[rows], log_levels[rows], sign)
     return ends
 
 
-def _follow(terrain: Terrain, starts: Floats, log_levels: Floats, sign: float) -> Floats:
-    tracer = Tracer(terrain, starts, MOST_STEPS, TOLERANCE, sign, log_levels)
-    moves, bends = np.zeros_like(starts), np.zeros((len(starts), 3, terrain.d))
+def _follow(relief: Relief, starts: Floats, log_levels: Floats, sign: float) -> Floats:
+    tracer = Tracer(relief, starts, MOST_STEPS, TOLERANCE, sign, log_levels)
+    moves, bends = np.zeros_like(starts), np.zeros((len(starts), 3, relief.d))
     for steps in tracer.steps():
         moves[steps.rows], bends[steps.rows] = steps.moves, steps.bends
     misses = tracer.log_density - log_levels
@@ -130,10 +131,9 @@ def _follow(terrain: Terrain, starts: Floats, log_levels: Floats, sign: float) -
     before = tracer.points[past] - moves
     shares = crossings(
         lambda rows, s: (
-            terrain.log_density(before[rows] + along(moves[rows], bends[rows], s))
-            - log_levels[rows]
+            relief.log_density(before[rows] + along(moves[rows], bends[rows], s)) - log_levels[rows]
         ),
-        terrain.log_density(before) - log_levels,
+        relief.log_density(before) - log_levels,
         misses[past],
         LANDING,
     )

@@ -9,9 +9,10 @@ import numpy as np
 
 from fastms._types import Floats
 from fastms.densities.protocol import Local
-from fastms.flow.summits import Summits
+from fastms.flow.arrays import batches, norms
+from fastms.flow.components import Components
+from fastms.flow.relief import Relief
 from fastms.flow.surface import RAY_SAMPLES, cast, distances, land, nearest, slide
-from fastms.flow.terrain import Terrain, batches, norms
 
 # A foot needs no rivals if the level set bends, and the move leaps, by less than these.
 SURE_BEND, SURE_LEAP = 0.5, 0.25
@@ -27,18 +28,18 @@ MOST_DOUBLINGS = 200
 class Projector:
     """Projects points near `starts`, and keeps what it learns of the summits for later calls."""
 
-    def __init__(self, terrain: Terrain, starts: Floats) -> None:
-        self.terrain = terrain
-        self._summits = Summits(terrain, starts)
+    def __init__(self, relief: Relief, starts: Floats) -> None:
+        self.relief = relief
+        self._components = Components(relief, starts)
 
     def project(self, points: Floats, local: Local, log_levels: Floats) -> Floats:
         """The nearest point of each level, or NaN. `local` is the density at `points`."""
-        terrain = self.terrain
-        feet, bends = slide(terrain, points, land(terrain, points, log_levels, local), log_levels)
-        leaps = terrain.leaps(points, local.shift, np.nan_to_num(feet - points))
+        relief = self.relief
+        feet, bends = slide(relief, points, land(relief, points, log_levels, local), log_levels)
+        leaps = relief.leaps(points, local.shift, np.nan_to_num(feet - points))
         unsure = (bends > SURE_BEND) | (leaps > SURE_LEAP)
         rising = log_levels > local.log_density
-        values_each = MOST_FANS * N_RAYS * RAY_SAMPLES * terrain.d
+        values_each = MOST_FANS * N_RAYS * RAY_SAMPLES * relief.d
         for rows in batches(np.flatnonzero(unsure & rising), values_each):
             feet[rows] = self._up(
                 points[rows], local.log_density[rows], log_levels[rows], feet[rows]
@@ -49,7 +50,7 @@ class Projector:
 
     def _up(self, points: Floats, floors: Floats, log_levels: Floats, feet: Floats) -> Floats:
         found = np.full_like(points, np.nan)
-        summits = self._summits.above(points, floors, log_levels)
+        summits = self._components.above(points, floors, log_levels)
         rows = np.flatnonzero(~np.isnan(summits[:, 0, 0]))
         if not len(rows):
             return found
@@ -105,13 +106,13 @@ class Projector:
         rows, columns = np.nonzero(norms(rivals - points[:, None]) <= radii[:, None])
         kept = np.full_like(rivals, np.nan)
         if len(rows):
-            joined = self._summits.connected(points[rows], rivals[rows, columns], floors[rows])
+            joined = self._components.connected(points[rows], rivals[rows, columns], floors[rows])
             kept[rows[joined], columns[joined]] = rivals[rows[joined], columns[joined]]
         return kept
 
     def _from_rays(self, points: Floats, lengths: Floats, log_levels: Floats) -> Floats:
         """The feet to which the nearest hits in different places lead, (n, KEPT_HITS, d)."""
-        d = self.terrain.d
+        d = self.relief.d
         rays = _directions(d)
         fans = np.arange(len(rays)) % MOST_FANS
         # Longer rays spread farther apart, so more fans join in, each with its own sample points.
@@ -129,15 +130,15 @@ class Projector:
     def _cast(self, starts: Floats, spans: Floats, log_levels: Floats) -> Floats:
         """`cast` for (n, k) segments, some of them NaN."""
         hits, at = np.full(spans.shape, np.nan), np.nonzero(~np.isnan(starts[:, :, 0]))
-        hits[at] = cast(self.terrain, starts[at], spans[at], log_levels[at[0]])
+        hits[at] = cast(self.relief, starts[at], spans[at], log_levels[at[0]])
         return hits
 
     def _slide(self, points: Floats, hits: Floats, log_levels: Floats) -> Floats:
         rows, columns = np.nonzero(~np.isnan(hits[:, :, 0]))
         starts, feet = hits[rows, columns], np.full_like(hits, np.nan)
-        landed = land(self.terrain, starts, log_levels[rows])
+        landed = land(self.relief, starts, log_levels[rows])
         starts = np.where(np.isnan(landed), starts, landed)
-        feet[rows, columns] = slide(self.terrain, points[rows], starts, log_levels[rows])[0]
+        feet[rows, columns] = slide(self.relief, points[rows], starts, log_levels[rows])[0]
         return feet
 
 

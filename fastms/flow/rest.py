@@ -10,7 +10,8 @@ from enum import IntEnum
 import numpy as np
 
 from fastms._types import Floats, Indices, Mask
-from fastms.flow.terrain import Terrain, batches, eigen, norms
+from fastms.flow.arrays import batches, eigen, norms
+from fastms.flow.relief import Relief
 
 ON_THE_POINT = 1e-8  # in length scales
 ROUNDING = 1e-14  # of a standard gradient, for each length scale from the origin
@@ -28,30 +29,30 @@ class Outcome(IntEnum):
 class Rest:
     """Tests n lines, reading a Hessian only once a line's shift has become short."""
 
-    def __init__(self, terrain: Terrain, n: int, tolerance: float, sign: float = 1.0) -> None:
-        self.terrain, self.tolerance, self.sign = terrain, tolerance, sign
+    def __init__(self, relief: Relief, n: int, tolerance: float, sign: float = 1.0) -> None:
+        self.relief, self.tolerance, self.sign = relief, tolerance, sign
         self._gates = np.full(n, np.inf)
 
     def check(self, rows: Indices, points: Floats, shifts: Floats) -> tuple[Mask, Floats]:
         """Which of these lines rest, and the move from each of those to its critical point."""
-        lengths = self.terrain.lengths(shifts)
-        short = lengths <= self.tolerance + ROUNDING * self.terrain.lengths(points)
+        lengths = self.relief.lengths(shifts)
+        short = lengths <= self.tolerance + ROUNDING * self.relief.lengths(points)
         due = np.flatnonzero(short & (lengths <= self._gates[rows]))
         self._gates[rows[~short]] = np.inf
         self._gates[rows[due]] = lengths[due] / 2
         resting, moves = np.zeros(len(rows), bool), [points[:0]]
-        for part in batches(due, self.terrain.d**2):
-            resting[part], found = self._newton(self.terrain.standard(points[part]))
+        for part in batches(due, self.relief.d**2):
+            resting[part], found = self._newton(self.relief.standard(points[part]))
             moves.append(found[resting[part]])
         return resting, np.concatenate(moves)
 
     def _newton(self, standard: Floats) -> tuple[Mask, Floats]:
-        local = self.terrain.field.evaluate(standard, 2)
+        local = self.relief.field.evaluate(standard, 2)
         curvatures, axes = eigen(local.hessian)
         slopes = np.einsum("kij,ki->kj", axes, local.gradient)
         limits = np.where(self.sign * curvatures < 0, self.tolerance, ON_THE_POINT)
         near = np.abs(slopes) < limits * np.abs(curvatures)
         level = np.abs(slopes) <= ROUNDING * (1 + norms(standard))[:, None]
         along = -np.divide(slopes, curvatures, out=np.zeros_like(slopes), where=near)
-        moves = self.terrain.shape.vectors(np.einsum("kij,kj->ki", axes, along))
+        moves = self.relief.shape.vectors(np.einsum("kij,kj->ki", axes, along))
         return (near | level).all(axis=1), moves

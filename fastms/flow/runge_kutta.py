@@ -12,7 +12,8 @@ import numpy as np
 
 from fastms._types import Floats, Mask
 from fastms.densities.protocol import Local
-from fastms.flow.terrain import Terrain, dots, eigen
+from fastms.flow.arrays import dots, eigen
+from fastms.flow.relief import Relief
 
 EXPLICIT_STAGES = (
     (1 / 5,),
@@ -95,18 +96,18 @@ def _blend(weights: Sequence[float], stages: Floats) -> Floats:
 
 
 def explicit_step(
-    terrain: Terrain, points: Floats, local: Local, durations: Floats, sign: float
+    relief: Relief, points: Floats, local: Local, durations: Floats, sign: float
 ) -> Attempt:
-    h = (sign * durations).repeat(terrain.d).reshape(points.shape)
+    h = (sign * durations).repeat(relief.d).reshape(points.shape)
     stages = np.empty((7, *points.shape))
     stages[0] = h * local.gradient
     inside, moves = np.ones(len(points), bool), stages[0]
     for number, weights in enumerate(EXPLICIT_STAGES, 1):
         previous, moves = moves, _blend(weights, stages)
-        local = terrain.evaluate(points + moves, 1)
+        local = relief.evaluate(points + moves, 1)
         np.multiply(h, local.gradient, out=stages[number])
         inside &= local.log_density > -np.inf
-    errors = np.where(inside, terrain.lengths(_blend(EXPLICIT_ERROR, stages)), np.inf)
+    errors = np.where(inside, relief.lengths(_blend(EXPLICIT_ERROR, stages)), np.inf)
     # The last two stages fall at the same time, so their difference probes the curvature.
     probe = moves - previous
     strained = dots(stages[5] - stages[6], probe) > NEARLY_UNSTABLE * dots(probe, probe)
@@ -116,7 +117,7 @@ def explicit_step(
 
 
 def implicit_step(
-    terrain: Terrain, points: Floats, local: Local, durations: Floats, sign: float
+    relief: Relief, points: Floats, local: Local, durations: Floats, sign: float
 ) -> Attempt:
     curvatures, axes = eigen(sign * local.hessian)
     # A longer step would damp the way out of a saddle, and so hold the line there.
@@ -128,12 +129,12 @@ def implicit_step(
     inside = np.ones(len(points), bool)
     for number, weights in enumerate(IMPLICIT_STAGES, 1):
         moves = _blend(weights, stages)
-        local = terrain.evaluate(points + moves, 1)
+        local = relief.evaluate(points + moves, 1)
         pull = sign * local.gradient + _blend(IMPLICIT_COUPLINGS[number - 1], stages) / h
         stages[number] = np.einsum("kij,kj->ki", inverses, pull)
         inside &= local.log_density > -np.inf
     moves += stages[5]
-    local = terrain.evaluate(points + moves, 2)
-    errors = np.where(inside & (local.log_density > -np.inf), terrain.lengths(stages[5]), np.inf)
+    local = relief.evaluate(points + moves, 2)
+    errors = np.where(inside & (local.log_density > -np.inf), relief.lengths(stages[5]), np.inf)
     bends = [*(_blend(weights, stages) for weights in IMPLICIT_BENDS), np.zeros_like(moves)]
     return Attempt(durations, moves, np.stack(bends, axis=1), local, errors, np.zeros_like(inside))

@@ -11,9 +11,10 @@ import numpy as np
 
 from fastms._types import Floats, Indices, Mask
 from fastms.densities.protocol import Local
+from fastms.flow.arrays import batches, dots, eigen, take
 from fastms.flow.projection import Projector
+from fastms.flow.relief import FARTHEST, Relief
 from fastms.flow.rest import Outcome, Rest
-from fastms.flow.terrain import FARTHEST, Terrain, batches, dots, eigen, take
 from fastms.flow.tracer import Tracer
 
 ARRIVAL = 1e-6  # in length scales
@@ -25,12 +26,12 @@ FINISHING_STEPS = 10_000
 class Walker:
     """Lines from `starts` under one scheme. `step` is None for the mean shift."""
 
-    def __init__(self, terrain: Terrain, starts: Floats, flow: str, step: float | None) -> None:
-        self.terrain, self.flow = terrain, flow
+    def __init__(self, relief: Relief, starts: Floats, flow: str, step: float | None) -> None:
+        self.relief, self.flow = relief, flow
         self.log_step = 0.0 if step is None else math.log(step)
         self.points = starts.copy()
         self.outcomes = np.full(len(starts), Outcome.MOVING)
-        self._projector = Projector(terrain, starts)
+        self._projector = Projector(relief, starts)
 
     def steps(self, max_iter: int) -> Iterator[tuple[Indices, Floats]]:
         """Run to the end, giving each round's lines and their new vertices."""
@@ -40,10 +41,10 @@ class Walker:
         }
         scheme = schemes.get(self.flow, self._ascent_step)
         rows = np.arange(len(self.points))
-        local = self.terrain.evaluate(self.points, 1)
+        local = self.relief.evaluate(self.points, 1)
         self.outcomes[local.log_density == -np.inf] = Outcome.NO_DENSITY
         self._best = local.log_density.copy()
-        rest = Rest(self.terrain, len(rows), ARRIVAL)
+        rest = Rest(self.relief, len(rows), ARRIVAL)
         for steps_left in range(max_iter, -1, -1):
             rows, local = self._moving(rows, local)
             self.outcomes[rows[rest.check(rows, self.points[rows], local.shift)[0]]] = (
@@ -67,7 +68,7 @@ class Walker:
     def _ascent_step(self, rows: Indices, local: Local) -> tuple[Floats, Local]:
         moves = local.shift
         if self.flow != "mean_shift":
-            log_factors = np.full(len(rows), self.log_step - 2 * math.log(self.terrain.unit))
+            log_factors = np.full(len(rows), self.log_step - 2 * math.log(self.relief.unit))
             if self.flow == "gradient":
                 log_factors += local.log_density
             moves = self._scaled(local.gradient, log_factors)
@@ -84,7 +85,7 @@ class Walker:
         with np.errstate(divide="ignore"):
             log_factors = log_gains - np.log(dots(local.gradient, local.gradient))
         moves = self._scaled(local.gradient, log_factors)
-        wild = ~(self.terrain.leaps(points, local.shift, np.nan_to_num(moves, nan=0)) <= 1)
+        wild = ~(self.relief.leaps(points, local.shift, np.nan_to_num(moves, nan=0)) <= 1)
         moves[wild] = np.nan
         ends, reached = self._visit(rows, points + moves)
         stopped = np.isnan(ends[:, 0]) | (reached.log_density == -np.inf)
@@ -93,7 +94,7 @@ class Walker:
             rises, gains = reached.log_density - local.log_density, np.exp(log_gains)
             outcome = np.array([np.expm1(rises), np.exp(rises) * dots(reached.gradient, moves)])
             planned = (np.abs(outcome / gains - 1) < SURPRISE).all(axis=0)
-        for part in batches(np.flatnonzero(~planned & ~stopped), self.terrain.d**2):
+        for part in batches(np.flatnonzero(~planned & ~stopped), self.relief.d**2):
             stopped[part] = self._below_summit(points[part], np.logaddexp(0, log_gains[part]))
         ends[stopped] = np.nan
         self.outcomes[rows[stopped]] = Outcome.AT_SUMMIT
@@ -108,15 +109,15 @@ class Walker:
     def _scaled(self, gradients: Floats, log_factors: Floats) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):
             moves = gradients * np.exp(log_factors)[:, None]
-            moves[~(self.terrain.lengths(moves) < FARTHEST)] = np.nan
+            moves[~(self.relief.lengths(moves) < FARTHEST)] = np.nan
         return moves
 
     def _visit(self, rows: Indices, ends: Floats) -> tuple[Floats, Local]:
-        return ends, self.terrain.evaluate(np.where(np.isnan(ends), self.points[rows], ends), 1)
+        return ends, self.relief.evaluate(np.where(np.isnan(ends), self.points[rows], ends), 1)
 
     def _below_summit(self, points: Floats, limits: Floats) -> Mask:
         """Where log f is concave, and its quadratic has a top less than `limits` higher."""
-        local = self.terrain.field.evaluate(self.terrain.standard(points), 2)
+        local = self.relief.field.evaluate(self.relief.standard(points), 2)
         curvatures, axes = eigen(local.hessian)
         slopes = np.einsum("kij,ki->kj", axes, local.gradient)
         rises = dots(slopes, slopes / np.maximum(-curvatures, 1e-100)) / 2
@@ -126,7 +127,7 @@ class Walker:
         rows = np.flatnonzero(self.outcomes == Outcome.AT_SUMMIT)
         if not len(rows):
             return
-        tracer = Tracer(self.terrain, self.points[rows], FINISHING_STEPS)
+        tracer = Tracer(self.relief, self.points[rows], FINISHING_STEPS)
         lows = tracer.log_density.copy()
         tops = tracer.run().log_density
         outcomes = tracer.outcomes

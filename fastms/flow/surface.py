@@ -5,8 +5,9 @@ import numpy as np
 from fastms._types import Floats, Indices
 from fastms.core import threads
 from fastms.densities.protocol import Local
+from fastms.flow.arrays import batches, dots, norms
+from fastms.flow.relief import Relief
 from fastms.flow.roots import crossings
-from fastms.flow.terrain import Terrain, batches, dots, norms
 
 LANDING = 1e-12  # the miss in log f that is aimed for
 NOISE = 5e-7  # and the miss that passes, where the density's own rounding allows no better
@@ -17,42 +18,40 @@ RAY_SAMPLES = 12
 LAST_ANGLE = 1e-4
 
 
-def land(
-    terrain: Terrain, points: Floats, log_levels: Floats, local: Local | None = None
-) -> Floats:
+def land(relief: Relief, points: Floats, log_levels: Floats, local: Local | None = None) -> Floats:
     """A point of the level near each point, by Newton steps along the shift; NaN if they fail."""
     found, misses = np.full_like(points, np.nan), np.full(len(points), np.inf)
     rows = np.arange(len(points))
     for _ in range(MOST_LANDING_STEPS):
         if not len(rows):
             break
-        local = terrain.evaluate(points, 1) if local is None else local
+        local = relief.evaluate(points, 1) if local is None else local
         gaps, slopes = log_levels[rows] - local.log_density, dots(local.shift, local.gradient)
         better = np.abs(gaps) < misses[rows]
         found[rows[better]], misses[rows[better]] = points[better], np.abs(gaps[better])
         going = better & (np.abs(gaps) > LANDING) & (slopes > 1e-100)
         rows, points, shifts = rows[going], points[going], local.shift[going]
         moves = (gaps[going] / slopes[going])[:, None] * shifts
-        points = points + moves / np.maximum(terrain.leaps(points, shifts, moves), 1)[:, None]
+        points = points + moves / np.maximum(relief.leaps(points, shifts, moves), 1)[:, None]
         local = None
     found[misses > NOISE] = np.nan
     return found
 
 
-def cast(terrain: Terrain, starts: Floats, spans: Floats, log_levels: Floats) -> Floats:
+def cast(relief: Relief, starts: Floats, spans: Floats, log_levels: Floats) -> Floats:
     """The point of the level nearest to its start that each segment reveals, or NaN.
 
     That is its first crossing, or a patch of the level that it only comes close to on the way.
     """
     samples = starts[:, None] + np.linspace(0, 1, RAY_SAMPLES + 1)[:, None] * spans[:, None]
-    gaps = terrain.log_density(samples) - log_levels[:, None]
+    gaps = relief.log_density(samples) - log_levels[:, None]
     crossed = np.logical_or.accumulate((gaps >= 0) != (gaps[:, :1] >= 0), axis=1)
     hits = np.flatnonzero(crossed[:, -1])
     before = crossed[hits].argmax(axis=1) - 1
     near, steps = samples[hits, before], spans[hits] / RAY_SAMPLES
 
     def gap(rows: Indices, s: Floats) -> Floats:
-        return terrain.log_density(near[rows] + s[:, None] * steps[rows]) - log_levels[hits[rows]]
+        return relief.log_density(near[rows] + s[:, None] * steps[rows]) - log_levels[hits[rows]]
 
     found = np.full_like(samples, np.nan)
     shares = crossings(gap, gaps[hits, before], gaps[hits, before + 1], NOISE)
@@ -60,7 +59,7 @@ def cast(terrain: Terrain, starts: Floats, spans: Floats, log_levels: Floats) ->
     sizes = np.abs(gaps)
     closest = (sizes[:, 1:-1] < np.minimum(sizes[:, :-2], sizes[:, 2:])) & ~crossed[:, 2:]
     rows, columns = np.nonzero(closest)
-    found[rows, columns + 1] = land(terrain, samples[rows, columns + 1], log_levels[rows])
+    found[rows, columns + 1] = land(relief, samples[rows, columns + 1], log_levels[rows])
     return nearest(starts, found)
 
 
@@ -76,7 +75,7 @@ def distances(points: Floats, rivals: Floats) -> Floats:
 
 
 def slide(
-    terrain: Terrain, origins: Floats, points: Floats, log_levels: Floats
+    relief: Relief, origins: Floats, points: Floats, log_levels: Floats
 ) -> tuple[Floats, Floats]:
     """From points of the level, the locally nearest ones to `origins`. NaN rows stay NaN.
 
@@ -84,18 +83,18 @@ def slide(
     below 1, the level set is too flat to come nearer again.
     """
     feet, bends = points.copy(), np.full(len(points), np.inf)
-    for rows in batches(np.flatnonzero(~np.isnan(points[:, 0])), terrain.d**2):
+    for rows in batches(np.flatnonzero(~np.isnan(points[:, 0])), relief.d**2):
         reach = np.full(len(rows), np.inf)
         for _ in range(MOST_SLIDES):
             if not len(rows):
                 break
-            offsets, local = feet[rows] - origins[rows], terrain.evaluate(feet[rows], 2)
+            offsets, local = feet[rows] - origins[rows], relief.evaluate(feet[rows], 2)
             moves, angles, bends[rows] = _newton_along_level(offsets, local)
             ranges, lengths = norms(offsets), norms(moves)
             last = (angles <= LAST_ANGLE) & (lengths <= 10 * LAST_ANGLE * ranges)
-            excess = np.maximum(lengths / reach, terrain.leaps(feet[rows], local.shift, moves))
+            excess = np.maximum(lengths / reach, relief.leaps(feet[rows], local.shift, moves))
             moves /= np.maximum(excess, 1)[:, None]
-            trials = land(terrain, feet[rows] + moves, log_levels[rows])
+            trials = land(relief, feet[rows] + moves, log_levels[rows])
             nearer = norms(trials - origins[rows]) < ranges * np.where(last, 1 + LAST_ANGLE, 1)
             feet[rows[nearer]] = trials[nearer]
             reach = norms(moves) * np.where(nearer, 3, 0.25)

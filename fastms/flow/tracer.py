@@ -11,10 +11,11 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.densities.protocol import Local
+from fastms.flow.arrays import batches, dots, take
 from fastms.flow.kinks import WATCH, kinks_of, smooth_tolerance
+from fastms.flow.relief import Relief
 from fastms.flow.rest import ROUNDING, Outcome, Rest
 from fastms.flow.runge_kutta import explicit_step, implicit_step
-from fastms.flow.terrain import Terrain, batches, dots, take
 
 TOLERANCE = 1e-6  # the error of one step, in length scales
 ARRIVAL = 1e-5  # from this near its critical point, a line goes straight there
@@ -39,7 +40,7 @@ class Tracer:
 
     def __init__(
         self,
-        terrain: Terrain,
+        relief: Relief,
         starts: Floats,
         max_iter: int,
         tolerance: float = TOLERANCE,
@@ -47,14 +48,14 @@ class Tracer:
         log_levels: Floats | None = None,
     ) -> None:
         n = len(starts)
-        self.terrain, self.max_iter, self.sign = terrain, max_iter, sign
-        self.tolerance = smooth_tolerance(terrain, tolerance)
+        self.relief, self.max_iter, self.sign = relief, max_iter, sign
+        self.tolerance = smooth_tolerance(relief, tolerance)
         self.log_levels = np.full(n, sign * np.inf) if log_levels is None else log_levels
         self.points = starts.copy()
-        self._first = local = terrain.evaluate(starts, 1)
+        self._first = local = relief.evaluate(starts, 1)
         self.log_density = local.log_density.copy()
-        self._rest = Rest(terrain, n, ARRIVAL, sign)
-        self._kinks = kinks_of(terrain, starts)
+        self._rest = Rest(relief, n, ARRIVAL, sign)
+        self._kinks = kinks_of(relief, starts)
         self._attempts, self._strain = np.zeros(n, np.int64), np.zeros(n, np.int64)
         # The mean shift is a step of about the time that the flow needs to turn.
         gains, speeds = dots(local.shift, local.gradient), dots(local.gradient, local.gradient)
@@ -70,8 +71,8 @@ class Tracer:
         """Run to the end, which `points`, `log_density` and `outcomes` then describe."""
         rows = self._moving()
         yield from self._advance(rows, take(self._first, rows), stiff=False)
-        for part in batches(self._moving(), self.terrain.d**2):
-            yield from self._advance(part, self.terrain.evaluate(self.points[part], 2), stiff=True)
+        for part in batches(self._moving(), self.relief.d**2):
+            yield from self._advance(part, self.relief.evaluate(self.points[part], 2), stiff=True)
 
     def run(self) -> "Tracer":
         for _ in self.steps():
@@ -82,12 +83,12 @@ class Tracer:
         return np.flatnonzero((self.outcomes == Outcome.MOVING) & (self._attempts < self.max_iter))
 
     def _advance(self, rows: Indices, local: Local, stiff: bool) -> Iterator[Steps]:
-        terrain, points = self.terrain, self.points[rows]
+        relief, points = self.relief, self.points[rows]
         method, order = (implicit_step, 4) if stiff else (explicit_step, 5)
         while len(rows):
-            attempt = method(terrain, points, local, self._durations[rows], self.sign)
+            attempt = method(relief, points, local, self._durations[rows], self.sign)
             errors = attempt.errors / self._allowed_errors(rows, points, local)
-            leaps = terrain.leaps(points, local.shift, attempt.moves)
+            leaps = relief.leaps(points, local.shift, attempt.moves)
             excess = np.nan_to_num(np.maximum(errors ** (1 / order), leaps), nan=np.inf)
             self._durations[rows] = attempt.durations * 0.9 / excess.clip(0.2, 5)
             self._attempts[rows] += 1
@@ -110,7 +111,7 @@ class Tracer:
 
             going = (self.outcomes[rows] == Outcome.MOVING) & (self._attempts[rows] < self.max_iter)
             if not stiff:
-                going &= self._strain[rows] < PATIENCE + terrain.d
+                going &= self._strain[rows] < PATIENCE + relief.d
             if not going.all():
                 kept, left = np.flatnonzero(going), np.flatnonzero(~going)
                 self.points[rows[left]] = points[left]
@@ -123,10 +124,10 @@ class Tracer:
 
     def _allowed_errors(self, rows: Indices, points: Floats, local: Local) -> Floats:
         if self._kinks is None:
-            allowed = self.tolerance * (1 + FAR_TOLERANCE * self.terrain.lengths(local.shift))
+            allowed = self.tolerance * (1 + FAR_TOLERANCE * self.relief.lengths(local.shift))
         else:
             allowed = self._kinks.tolerances(rows, local.log_density)
-        return allowed + ROUNDING * self.terrain.lengths(points)
+        return allowed + ROUNDING * self.relief.lengths(points)
 
     def _check_ends(self, steps: Steps, local: Local) -> Steps | None:
         """Note which lines have ended. Those at rest take a last step, to the critical point."""
@@ -137,6 +138,6 @@ class Tracer:
         moves, last = moves[~past[resting]], np.flatnonzero(resting & ~past)
         if not len(last):
             return None
-        rows, bends = steps.rows[last], np.zeros((len(last), 3, self.terrain.d))
+        rows, bends = steps.rows[last], np.zeros((len(last), 3, self.relief.d))
         tops = steps.log_density[last] + dots(local.gradient[last], moves) / 2
         return Steps(rows, steps.ends[last] + moves, tops, self._durations[rows], moves, bends)

@@ -55,7 +55,7 @@ def tree(
     xs, joined = places[shown], tree.parents[shown] >= 0
     ax.vlines(xs, bottoms, tops, color="C0")
     ax.hlines(bottoms[joined], places[tree.parents[shown[joined]]], xs[joined], "0.5", lw=0.8)
-    table = tree.table(Cut("n_clusters", len(shown), 0))
+    table = tree._cut_table(Cut("n_clusters", len(shown), 0))
     weights = group_weights(table, tree.sizes)[table[shown]]
     ax.scatter(xs, tops, s=4 + 110 * weights / (weights.max() or 1), c="C0", zorder=3)
     _number(ax, xs, tops, np.arange(len(xs))[:NUMBERED], (0, 7), "center")

@@ -137,14 +137,14 @@ class ClusterTree(Stored):
             prominence=prominence,
             significance=significance,
         )
-        return self._labels(self.table(cut))
+        return self._labels(self._cut_table(cut))
 
     def level_set(self, level: float | None = None, *, log_level: float | None = None) -> Indices:
         """Hartigan's clusters: each point's component of {f ≥ level}, or −1 below the level."""
         cut = check_cut(level=level, log_level=log_level)
         if cut.by is None:
             raise ValueError("level_set needs a level or a log_level.")
-        return self._labels_above(self.table(cut), cut.value)
+        return self._labels_above(self._cut_table(cut), cut.value)
 
     def to_linkage(self) -> Floats:
         """SciPy's linkage of the modes, at distance 1 − saddle height / the highest height."""
@@ -152,7 +152,7 @@ class ClusterTree(Stored):
             return np.empty((0, 4))
         return linkage(self._merges, self.log_heights.max() + self._frame.log_volume)
 
-    def table(self, cut: Cut) -> Indices:
+    def _cut_table(self, cut: Cut) -> Indices:
         """The cluster of each mode under a checked cut."""
         if cut.by == "log_level":
             merged = self.log_saddle_heights >= cut.value

@@ -6,50 +6,25 @@ the offset and the unit. Errors are measured in the density's standard coordinat
 detail has size 1 in every direction.
 """
 
-from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastms._types import Floats, Indices
+from fastms._types import Floats
 from fastms._validation import check_points
 from fastms.core import threads
 from fastms.densities.adapter import as_density
 from fastms.densities.frame import Frame
 from fastms.densities.mixture import MixtureDensity
 from fastms.densities.protocol import NOT_ASKED, Local
+from fastms.flow.arrays import norms
 
-# The most numbers in one batch of Hessians.
-BATCH_VALUES = 2**22
 FARTHEST = 1e50  # in length scales; products of several such lengths are still numbers
 
 
-def dots(a: Floats, b: Floats) -> Floats:
-    return np.einsum("...i,...i->...", a, b)
-
-
-def norms(vectors: Floats) -> Floats:
-    return np.sqrt(dots(vectors, vectors))
-
-
-def eigen(matrices: Floats) -> tuple[Floats, Floats]:
-    """Of symmetric matrices: the eigenvalues, rising, and the eigenvectors as columns."""
-    with threads.serial_blas():
-        return np.linalg.eigh(matrices)
-
-
-def take(local: Local, rows: Indices) -> Local:
-    return Local(*(part.take(rows, axis=0) if part.size else part for part in local))
-
-
-def batches(rows: Indices, values_each: int) -> Iterator[Indices]:
-    size = max(1, BATCH_VALUES // values_each)
-    return (rows[first : first + size] for first in range(0, len(rows), size))
-
-
-class Terrain:
+class Relief:
     """`field` is the density in standard coordinates, and `shape` maps those to u."""
 
     def __init__(self, density: Any) -> None:

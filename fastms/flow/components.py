@@ -10,7 +10,7 @@ from fastms._types import Floats, Indices, Mask
 from fastms.densities.field import KernelField
 from fastms.densities.frame import Frame
 from fastms.densities.mixture import MixtureDensity
-from fastms.flow.terrain import Terrain
+from fastms.flow.relief import Relief
 from fastms.modes import find_basins
 from fastms.tree.hierarchy import ClusterTree
 
@@ -24,9 +24,9 @@ PROBE_RADII = 2.0 ** np.arange(0, 8, 0.5)
 N_PROBES = 2048
 
 
-class Summits:
-    def __init__(self, terrain: Terrain, starts: Floats) -> None:
-        self.terrain, self._starts = terrain, starts
+class Components:
+    def __init__(self, relief: Relief, starts: Floats) -> None:
+        self.relief, self._starts = relief, starts
         self._tree: ClusterTree | None = None
 
     def above(self, points: Floats, floors: Floats, log_levels: Floats) -> Floats:
@@ -34,7 +34,7 @@ class Summits:
 
         The highest comes first, then the nearest. NaN fills the rest.
         """
-        summits = np.full((len(points), 1 + N_SUMMITS, self.terrain.d), np.nan)
+        summits = np.full((len(points), 1 + N_SUMMITS, self.relief.d), np.nan)
         floors, lowest = floors[:, None], log_levels[:, None] - GRAZING
         tops = self._highest(self._locate(points)[:, None], floors)
         tall = np.flatnonzero(self._heights >= lowest.min())
@@ -59,7 +59,7 @@ class Summits:
     def _highest(self, modes: Indices, floors: Floats) -> Indices:
         """The highest mode that each mode is joined to above the floor."""
         assert self._tree is not None
-        passes = self._tree.log_saddle_heights - self.terrain.frame.log_volume
+        passes = self._tree.log_saddle_heights - self.relief.frame.log_volume
         modes = np.where(floors == -np.inf, 0, modes)  # {f ≥ 0} is the whole space
         while (joined := (passes[modes] >= floors) & (modes > 0)).any():
             modes = np.where(joined, self._tree.parents[modes], modes)
@@ -67,8 +67,8 @@ class Summits:
 
     def _locate(self, points: Floats) -> Indices:
         """The tree's row for the mode of each point."""
-        standard = np.ascontiguousarray(self.terrain.standard(points))
-        found = find_basins(self.terrain.field, standard)
+        standard = np.ascontiguousarray(self.relief.standard(points))
+        found = find_basins(self.relief.field, standard)
         if self._tree is None:
             self._build(self._landmarks())
         gaps, rows = self._index.query(found.modes)
@@ -78,10 +78,10 @@ class Summits:
         return np.append(rows, 0)[found.labels]
 
     def _landmarks(self) -> Floats:
-        field, d = self.terrain.field, self.terrain.d
+        field, d = self.relief.field, self.relief.d
         if isinstance(field, KernelField):
             return field.points
-        starts = self.terrain.standard(self._starts[:: 1 + len(self._starts) // N_PROBES])
+        starts = self.relief.standard(self._starts[:: 1 + len(self._starts) // N_PROBES])
         if isinstance(field, MixtureDensity):
             return np.vstack([starts, field.means])
         rng = np.random.default_rng(0)
@@ -89,7 +89,7 @@ class Summits:
         return np.vstack([starts, rng.choice(starts, N_PROBES) + offsets])
 
     def _build(self, climbers: Floats) -> None:
-        field, d = self.terrain.field, self.terrain.d
+        field, d = self.relief.field, self.relief.d
         own_rows = isinstance(field, KernelField) and field.rows.in_memory and self._tree is None
         found = find_basins(field, None if own_rows else climbers)
         self._climbers = climbers
@@ -98,5 +98,5 @@ class Summits:
             raise ValueError("The density is 0 at every point and all around them.")
         self._tree = ClusterTree(same, field, found.modes, self._climbers, found.labels)
         self._index = KDTree(found.modes)
-        self._modes = self.terrain.shape.vectors(found.modes)
-        self._heights = self._tree.log_heights - self.terrain.frame.log_volume
+        self._modes = self.relief.shape.vectors(found.modes)
+        self._heights = self._tree.log_heights - self.relief.frame.log_volume

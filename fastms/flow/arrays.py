@@ -1,0 +1,35 @@
+"""Operations on stacks of vectors and matrices, one for each moving point."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastms._types import Floats, Indices
+from fastms.core import threads
+from fastms.densities.protocol import Local
+
+# The most numbers in one batch of Hessians.
+BATCH_VALUES = 2**22
+
+
+def dots(a: Floats, b: Floats) -> Floats:
+    return np.einsum("...i,...i->...", a, b)
+
+
+def norms(vectors: Floats) -> Floats:
+    return np.sqrt(dots(vectors, vectors))
+
+
+def eigen(matrices: Floats) -> tuple[Floats, Floats]:
+    """Of symmetric matrices: the eigenvalues, rising, and the eigenvectors as columns."""
+    with threads.serial_blas():
+        return np.linalg.eigh(matrices)
+
+
+def take(local: Local, rows: Indices) -> Local:
+    return Local(*(part.take(rows, axis=0) if part.size else part for part in local))
+
+
+def batches(rows: Indices, values_each: int) -> Iterator[Indices]:
+    size = max(1, BATCH_VALUES // values_each)
+    return (rows[first : first + size] for first in range(0, len(rows), size))
