@@ -11,6 +11,8 @@ from fastms._validation import check_count, check_positive
 from fastms.densities.protocol import Density, Local
 
 NEEDED = ("n_features_in_", "length_scale", "score_samples", "gradient")
+# For objects that hold a density, by the attribute that shows it.
+HINTS = {"density_": " Pass model.density_.", "covariances_": " Use MixtureDensity.from_sklearn."}
 DIFFERENCE = 1e-4  # in length scales
 MOST_HALVINGS = 40
 # Below this, f has lost digits to underflow, and ∇f / f cannot be formed.
@@ -24,7 +26,7 @@ def as_density(density: Any) -> Density:
     if not isinstance(density, Density):
         if missing := [name for name in NEEDED if not hasattr(density, name)]:
             kind = f"{type(density).__module__}.{type(density).__name__}"
-            hint = " Use MixtureDensity.from_sklearn." if hasattr(density, "covariances_") else ""
+            hint = "".join(text for name, text in HINTS.items() if hasattr(density, name))
             raise TypeError(
                 "density must be a fitted fastms.KernelDensity, a MixtureDensity, or an object "
                 f"with {', '.join(NEEDED)}; this {kind} lacks {', '.join(missing)}.{hint}"

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.mixture import GaussianMixture
 
-from fastms import KernelDensity, cluster_tree, gradient_lines, project_to_level
+from fastms import KernelDensity, ModalClustering, cluster_tree, gradient_lines, project_to_level
 from fastms.densities.adapter import as_density
 from tests.flow.examples import PLANE, PLANE_MODES, PLANE_SADDLE, PLANE_STARTS
 
@@ -30,6 +30,12 @@ def test_other_objects_are_told_what_they_lack():
         as_density(PLANE_STARTS)
     with pytest.raises(TypeError, match="from_sklearn"):
         as_density(GaussianMixture().fit(PLANE_STARTS))
+
+
+@pytest.mark.parametrize("function", [cluster_tree, gradient_lines])
+def test_a_clustering_is_told_to_pass_its_density(function):
+    with pytest.raises(TypeError, match=r"Pass model\.density_"):
+        function(ModalClustering(1.0).fit(PLANE_STARTS), PLANE_STARTS)
 
 
 @pytest.mark.parametrize("optional", [(), ("hessian", "shift")])
