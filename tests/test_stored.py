@@ -3,24 +3,31 @@
 import io
 import pickle
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastms
 from fastms import _stored
+from fastms.blocks import source
+from fastms.densities.adapter import NEEDED
 from tests import reference
 from tests.estimators.every import ESTIMATORS, answers, every_estimator
 from tests.samples import mixture, ring
+from tests.stored.write import tree_answers
 
 FOLDER = Path(__file__).with_name("stored")
+PUBLIC = [*ESTIMATORS, fastms.ClusterTree, fastms.MixtureDensity]
+PYTHONS_OWN = [getattr, object, SimpleNamespace]
 pytestmark = pytest.mark.filterwarnings("error")
 
 
 class PublicUnpickler(pickle.Unpickler):
     def find_class(self, module, name):
         found = super().find_class(module, name)
-        assert module.partition(".")[0] == "numpy" or found in ESTIMATORS, (module, name)
+        assert module.partition(".")[0] == "numpy" or found in PUBLIC + PYTHONS_OWN, (module, name)
         return found
 
 
@@ -35,6 +42,35 @@ def test_stored_model_of_each_format_gives_its_stored_answers(estimator, number)
     model, queries, expected = loaded(path.read_bytes())
     assert type(model) is estimator
     assert_allclose(answers(model, queries), expected, rtol=1e-10, atol=1e-14)
+
+
+@pytest.mark.parametrize("number", range(1, _stored.FORMAT + 1))
+def test_stored_tree_of_each_format_gives_its_stored_answers(number):
+    tree, expected = loaded((FOLDER / f"format{number}" / "ClusterTree.pickle").read_bytes())
+    assert_allclose(tree_answers(tree), expected, rtol=1e-10, atol=1e-14)
+
+
+@pytest.mark.parametrize("kind", ["estimate", "mixture", "own"])
+def test_tree_of_any_density_names_nothing_internal(kind):
+    X = mixture(200, 2)
+    density = fastms.MixtureDensity([1, 2], X[:2], [0.5, 0.3])
+    if kind == "estimate":
+        density = fastms.KernelDensity(0.6).fit(X)
+    if kind == "own":
+        density = SimpleNamespace(**{name: getattr(density, name) for name in NEEDED})
+    tree = fastms.cluster_tree(density, X)
+    level = tree.heights[0] / 2
+    assert_array_equal(loaded(pickle.dumps(tree)).level_set(level), tree.level_set(level))
+
+
+def test_tree_of_a_memory_map_is_stored_as_a_plain_tree(tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "BLOCK_VALUES", 256)
+    np.save(tmp_path / "X.npy", mixture(500, 2))
+    tree = fastms.ModalClustering(0.6).fit(np.load(tmp_path / "X.npy", mmap_mode="r")).tree_
+    copy = loaded(pickle.dumps(tree))
+    assert_array_equal(copy.cut(significance=2), tree.cut(significance=2))
+    with pytest.raises(ValueError, match="stored without"):
+        copy.level_set(0.01)
 
 
 def test_stored_clustering_can_still_be_cut():

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastms._stored import restored
 from fastms._types import Floats, Indices
 from fastms.blocks.field import BlockField
 from fastms.blocks.rows import Standardiser
@@ -56,37 +55,31 @@ class Members:
         return self.source.per_row(partial(self._on_block, function), np.int64)
 
 
-class StoredMembers(Members):
+class StoredMembers(NamedTuple):
     """What a pickle keeps: enough for the tree, but neither the rows nor lazy labels."""
 
-    def __init__(self, witnesses: tuple, sizes: Floats, basins: Indices | None) -> None:
-        self.witnesses, self.sizes, self.basins = Witnesses(*witnesses), sizes, basins
+    witnesses: tuple
+    sizes: Floats
+    basins: Any
 
-    def labels(self, table: Indices) -> Indices:
-        if self.basins is None:
-            raise ValueError(
-                "This model was fitted on a Dask array and stored without its labels. Label the "
-                "rows with predict, or fit again to cut the tree another way."
-            )
-        return compiled.relabel(table, self.basins)
-
-    def labels_above(self, table: Indices, log_level: float) -> Indices:
-        raise ValueError(
-            "level_set needs the rows, and this model was stored without them. Fit it again."
-        )
+    def packed(self) -> tuple[Any, ...]:
+        return tuple(self)
 
 
 class BlockTree(ClusterTree):
+    """It is pickled as a plain `ClusterTree` that has no rows."""
+
     def __init__(
-        self, frame: Frame, field: KernelField, standard_modes: Floats, members: Members
+        self,
+        frame: Frame,
+        field: KernelField,
+        standard_modes: Floats,
+        members: Members | StoredMembers,
     ) -> None:
         self._members, self.basins, self.sizes = members, members.basins, members.sizes
         searched = field.outlined() if isinstance(field, BlockField) else field
-        self._full_field = field
-        self._grow(frame, searched, standard_modes, members.witnesses)
-
-    def __repr__(self) -> str:
-        return f"ClusterTree({len(self.modes)} modes)"
+        self._full_field, self._points = field, None
+        self._grow(frame, searched, standard_modes, Witnesses(*members.witnesses))
 
     def _passes(self, witnesses: Witnesses) -> Passes:
         """They are sought on the outline. One round of sums corrects those off the lattice."""
@@ -102,21 +95,20 @@ class BlockTree(ClusterTree):
         return Passes(passes.modes[order], passes.points[order], log_heights[order])
 
     def _labels(self, table: Indices) -> Any:
+        if isinstance(self._members, StoredMembers):
+            return super()._labels(table)
         return self._members.labels(table)
 
     def _labels_above(self, table: Indices, log_level: float) -> Any:
+        if isinstance(self._members, StoredMembers):
+            return super()._labels_above(table, log_level)
         return self._members.labels_above(table, log_level + self._frame.log_volume)
 
-    def _pack(self, state: dict[str, Any]) -> None:
-        super()._pack(state)
-        state.pop("_full_field", None)
-        state["_members"], state["basins"] = self._members.packed(), None
-        state["_field"] = self._field.__getstate__()
-
-    def _unpack(self, state: dict[str, Any]) -> None:
-        super()._unpack(state)
-        state["_members"] = members = StoredMembers(*state["_members"])
-        state["basins"], state["_field"] = members.basins, restored(KernelField, state["_field"])
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = self.__getstate__()
+        del state["_members"], state["_full_field"]
+        state["basins"] = StoredMembers(*self._members.packed()).basins
+        return object.__new__, (ClusterTree,), state
 
 
 def _on_block(

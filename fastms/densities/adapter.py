@@ -31,13 +31,13 @@ def as_density(density: Any) -> Density:
                 "density must be a fitted fastms.KernelDensity, a MixtureDensity, or an object "
                 f"with {', '.join(NEEDED)}; this {kind} lacks {', '.join(missing)}.{hint}"
             )
-        density = _FromMethods(density)
+        density = FromMethods(density)
     check_count("The density's n_features_in_", getattr(density, "n_features_in_", None), 1)
     check_positive("The density's length_scale", density.length_scale)
     return density
 
 
-class _FromMethods(Density):
+class FromMethods(Density):
     """An object with `score_samples` and `gradient`, and perhaps `hessian` and `shift`."""
 
     def __init__(self, source: Any) -> None:

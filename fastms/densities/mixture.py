@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import solve_triangular
 from sklearn.utils.validation import check_is_fitted
 
+from fastms._stored import Stored
 from fastms._types import Floats
 from fastms.densities.frame import Frame
 from fastms.densities.protocol import Density, Local
@@ -24,7 +25,7 @@ from fastms.densities.protocol import Density, Local
 BLOCK_SIZE = 2**17
 
 
-class MixtureDensity(Density):
+class MixtureDensity(Stored, Density):
     """A mixture of k Gaussians in d dimensions, with the methods of `KernelDensity`.
 
     Parameters

@@ -42,7 +42,7 @@ class Density(ABC):
         """A frame, and the density of its coordinates, in which the length scale is 1."""
         d = self.n_features_in_
         frame = Frame(np.zeros(d), np.full(d, self.length_scale))
-        return frame, _Rescaled(self, frame)
+        return frame, Rescaled(self, frame)
 
     def score_samples(self, X: ArrayLike) -> Floats:
         """log f at each row of X."""
@@ -95,7 +95,7 @@ def _times_density(local: Local, relative: Floats) -> Floats:
     return (relative.T * density).T
 
 
-class _Rescaled(Density):
+class Rescaled(Density):
     """Any density, measured in units of its length scale."""
 
     length_scale = 1.0

@@ -178,7 +178,7 @@ class ModalClustering(ClusterMixin, Estimator):
         self.bandwidth_ = self.density_.bandwidth_
 
     def _chart(self, field: KernelField) -> Basins:
-        self._members: Members | None = None
+        self._members: Members | StoredMembers | None = None
         if isinstance(field, BlockField):
             basins, self._atlas, self._members = blocks.chart(field, self.max_iter)
         else:
@@ -186,7 +186,7 @@ class ModalClustering(ClusterMixin, Estimator):
         return basins
 
     def _labels(self, table: Indices) -> Indices:
-        if self._members is not None:
+        if isinstance(self._members, Members):
             return self._members.labels(table)
         return compiled.relabel(table, self.basins_)
 

@@ -15,6 +15,7 @@ from fastms.core import compiled
 from fastms.densities.field import KernelField
 from fastms.densities.frame import Frame
 from fastms.densities.groups import group_weights
+from fastms.densities.packing import packed_field, unpacked_field
 from fastms.densities.protocol import Density
 from fastms.tree.cuts import Cut, check_cut, cluster_table, without_small_clusters
 from fastms.tree.merges import Merges, linkage, merge_by_height
@@ -70,7 +71,8 @@ class ClusterTree(Stored):
         self.parents = self._merges.parents
 
     def __repr__(self) -> str:
-        return f"ClusterTree({len(self.modes)} modes, {len(self.basins)} points)"
+        points = "" if self.basins is None else f", {len(self.basins)} points"
+        return f"ClusterTree({len(self.modes)} modes{points})"
 
     @property
     def heights(self) -> Floats:
@@ -184,9 +186,18 @@ class ClusterTree(Stored):
         return highest_passes(self._field, self._standard_modes, witnesses)
 
     def _labels(self, table: Indices) -> Indices:
+        if self.basins is None:
+            raise ValueError(
+                "This model was fitted on a Dask array and stored without its labels. Label the "
+                "rows with predict, or fit again to cut the tree another way."
+            )
         return compiled.relabel(table, self.basins)
 
     def _labels_above(self, table: Indices, log_level: float) -> Indices:
+        if self._points is None:
+            raise ValueError(
+                "level_set needs the rows, and this model was stored without them. Fit it again."
+            )
         return np.where(self._log_density < log_level, -1, self._labels(table))
 
     @cached_property
@@ -197,6 +208,8 @@ class ClusterTree(Stored):
         state.pop("_log_density", None)
         state["_merges"] = tuple(self._merges)
         state["_frame"] = self._frame.origin, self._frame.scale
+        state["_field"] = packed_field(self._field)
 
     def _unpack(self, state: dict[str, Any]) -> None:
         state["_frame"], state["_merges"] = Frame(*state["_frame"]), Merges(*state["_merges"])
+        state["_field"] = unpacked_field(*state["_field"])

@@ -1,4 +1,4 @@
-"""Store one small model of each estimator: `python -m tests.stored.write`.
+"""Store one small model of each estimator, and a tree: `python -m tests.stored.write`.
 
 Run it once for each new format number. The folders of earlier formats stay as they are.
 """
@@ -14,6 +14,19 @@ from tests.estimators.every import answers
 from tests.samples import mixture
 
 
+def tree_answers(tree):
+    """The tree's arrays and cuts, as one vector. The last two need its density."""
+    arrays = tree.modes, tree.saddles, tree.parents, tree.sizes, tree.to_linkage()
+    cuts = tree.cut(n_clusters=3), tree.cut(significance=1), tree.level_set(tree.heights[0] / 2)
+    return np.concatenate([np.ravel(part) for part in (*arrays, *cuts)])
+
+
+def store(folder, model, *checks):
+    # Protocol 3 names modules in plain text. Every NumPy reads the name that NumPy 1 gave.
+    stored = pickle.dumps((model, *checks), protocol=3).replace(b"cnumpy._core.", b"cnumpy.core.")
+    (folder / f"{type(model).__name__}.pickle").write_bytes(stored)
+
+
 def main():
     folder = Path(__file__).with_name(f"format{FORMAT}")
     folder.mkdir()
@@ -26,10 +39,9 @@ def main():
         BlurringMeanShift(0.6),
     ):
         model.fit(X, sample_weight=weights)
-        # Protocol 3 names modules in plain text. Every NumPy reads the name that NumPy 1 gave.
-        stored = pickle.dumps((model, queries, answers(model, queries)), protocol=3)
-        stored = stored.replace(b"cnumpy._core.", b"cnumpy.core.")
-        (folder / f"{type(model).__name__}.pickle").write_bytes(stored)
+        store(folder, model, queries, answers(model, queries))
+    tree = ModalClustering(0.6).fit(X, sample_weight=weights).tree_
+    store(folder, tree, tree_answers(tree))
 
 
 if __name__ == "__main__":
