@@ -17,7 +17,7 @@ if INSTRUCTION_SET not in INSTRUCTION_SETS:
     )
 
 if TYPE_CHECKING:
-    from fastms.core import _baseline as compiled
+    import fastms.core._baseline as compiled
 else:
     compiled = import_module(f"fastms.core._{INSTRUCTION_SET}")
 

@@ -28,7 +28,8 @@ cdef void add_runs(Runs* runs, Size number) noexcept nogil:
     if box_distance2(runs.sources, number, runs.centre, False) > max(reach2, 0.0):
         return
     if node.child and count > RUN_ROWS and (
-        count < 4 * RUN_ROWS or box_distance2(runs.sources, number, runs.centre, True) > 1.3 * reach2
+        count < 4 * RUN_ROWS
+        or box_distance2(runs.sources, number, runs.centre, True) > 1.3 * reach2
     ):
         add_runs(runs, node.child)
         add_runs(runs, node.child + 1)
@@ -171,7 +172,8 @@ cdef Plan smooth_alone(Walk* walk, Size number, Worker* worker) noexcept nogil:
         return FINISHED
     cdef const double* rows = walk.queries.rows + node.start * (d + 1)
     cdef double[MOST_GROUP_SIZE] reaches
-    cdef double log_floor, own, shared, single, lane, lanes, pair = 0.5 + 0.05 * d * job.order * job.order
+    cdef double log_floor, own, shared, single, lane, lanes
+    cdef double pair = 0.5 + 0.05 * d * job.order * job.order  # nanoseconds, alone in float64
     cdef bint in_floats = job.tolerance >= 1e-3 and walk.sources.float_columns != NULL
     for i in range(count):
         reaches[i] = 1 + 2 * MARGIN
@@ -191,7 +193,8 @@ cdef Plan smooth_alone(Walk* walk, Size number, Worker* worker) noexcept nogil:
             lane = pair * (0.4 if floats_suffice(job, node.radius, 0) else 1)
             single = 200 + own * (0.15 + pair * (0.45 if in_floats else 1))
             single += 0.08 * max(own * d - 2e5, 0.0)  # beyond the second cache
-            if count * single > shared * (5 + lane * lanes) and node.radius <= walk.largest_radius:
+            shared *= 5 + lane * lanes
+            if count * single > shared and node.radius <= walk.largest_radius:
                 return TOGETHER
             if node.radius > walk.tight_radius and count > 32 and fills_a_panel(walk, number):
                 return SPLIT

@@ -18,7 +18,7 @@ cdef inline Size keep_between(
     cdef vd value, weight, below = splat_d(0)
     cdef unsigned chosen
     while i < count:
-        value, weight = load(values + i), first_lanes(load(weights + i), count - i)
+        value, weight = load(values + i), keep_lanes(first_bits(count - i), load(weights + i))
         below = below + if_le_d(value, splat_d(low), weight, splat_d(0))
         chosen = le_d(value, splat_d(high)) & ~le_d(value, splat_d(low)) & first_bits(count - i)
         compress(kept_values + n_kept, chosen, value)
@@ -29,31 +29,57 @@ cdef inline Size keep_between(
     return n_kept
 
 
-cdef double select_by_weight(
-    double* values, double* weights, Size count, double wanted
+cdef inline double weight_up_to(
+    const double* values, const double* weights, Size count, double low, double high,
+    double* up_to_high,
 ) noexcept nogil:
-    """The least value at which the weight so far reaches `wanted`. It overwrites both arrays."""
-    cdef double a, b, c, pivot = 0
-    cdef vd value, weight, below, up_to
-    cdef Size i
+    cdef Size i = 0
+    cdef vd value, weight, zero = splat_d(0), lower_sum = zero, upper_sum = zero
+    while i < count:
+        value, weight = load(values + i), keep_lanes(first_bits(count - i), load(weights + i))
+        lower_sum = lower_sum + if_le_d(value, splat_d(low), weight, zero)
+        upper_sum = upper_sum + if_le_d(value, splat_d(high), weight, zero)
+        i += LANES_D
+    up_to_high[0] = sum_lanes(upper_sum)
+    return sum_lanes(lower_sum)
+
+
+cdef double select_by_weight(
+    const double* values, const double* weights, double* room, Size count, double wanted,
+    double low, double high,
+) noexcept nogil:
+    """The least value at which the weight so far reaches `wanted`. It likely is in (low, high].
+
+    `room` holds twice `count` and SLACK.
+    """
+    cdef double a, b, c, below, up_to, left, pivot = 0
+    cdef double* kept_weights = room + count + SLACK
+    cdef Size before
+    cdef bint at_pivot = False
     while count:
-        a, b, c = values[count // 6], values[count // 2], values[count * 5 // 6]
-        pivot = max(min(a, b), min(max(a, b), c))
-        below = up_to = splat_d(0)
-        i = 0
-        while i < count:
-            value, weight = load(values + i), first_lanes(load(weights + i), count - i)
-            below = below + if_le_d(splat_d(pivot), value, splat_d(0), weight)
-            up_to = up_to + if_le_d(value, splat_d(pivot), weight, splat_d(0))
-            i += LANES_D
-        if sum_lanes(below) >= wanted:
-            count = keep_between(
-                values, weights, count, -1, nextafter(pivot, -1), values, weights, &wanted
-            )
-        elif sum_lanes(up_to) >= wanted:
+        if not low < high:
+            a, b, c = values[count // 6], values[count // 2], values[count * 5 // 6]
+            pivot = max(min(a, b), min(max(a, b), c))
+            low, high, at_pivot = nextafter(pivot, -1), pivot, True
+        below = weight_up_to(values, weights, count, low, high, &up_to)
+        if below >= wanted:
+            low, high = -1, low
+        elif up_to < wanted:
+            low, high = high, INFINITY
+        elif at_pivot:
             break
+        before, left = count, wanted
+        count = keep_between(values, weights, count, low, high, room, kept_weights, &left)
+        if count or at_pivot:
+            values, weights, wanted = room, kept_weights, left
         else:
-            count = keep_between(values, weights, count, pivot, INFINITY, values, weights, &wanted)
+            count = before  # rounding put `wanted` past an end, and the pivots will find that end
+        if count > 64 and 2 * count < before and low >= 0 and high < INFINITY and not at_pivot:
+            # The values that are left are about evenly spread.
+            a, b = low + (high - low) * wanted / (up_to - below), (high - low) * 1.5 / sqrt(count)
+            low, high = a - b - 0.02 * (high - low), a + b + 0.02 * (high - low)
+        else:
+            low = high = 0
     return pivot
 
 
@@ -89,41 +115,37 @@ cdef const double* list_distances(
     return shell.columns + d * shell.stride
 
 
-cdef double select_near(
-    double* values, const double* weights, double* room, Size count, double wanted, double guess,
-    double doubt,
+cdef inline double select_near(
+    const double* values, const double* weights, double* room, Size count, double wanted,
+    double guess, double doubt,
 ) noexcept nogil:
-    """The radius that holds `wanted`, from squared distances. It is within `doubt` of `guess`."""
-    cdef double low = (guess - doubt) * (guess - doubt) if guess > doubt else -1
-    count = keep_between(
-        values, weights, count, low, (guess + doubt) * (guess + doubt), values, room, &wanted
-    )
-    return sqrt(select_by_weight(values, room, count, wanted))
+    """The radius that holds `wanted`, from squared distances; likely within `doubt` of `guess`."""
+    cdef double low = max(guess - doubt, 0.0), high = guess + doubt
+    return sqrt(select_by_weight(values, weights, room, count, wanted, low * low, high * high))
 
 
 cdef Span rank_reach(Walk* walk, Size number, Shell* shell, Worker* worker) noexcept nogil:
     cdef Size d = walk.sources.d, room = shell.n_points + SLACK
-    cdef double* values = <double*>reserve(worker, FOR_TILE, 16 * room)
+    cdef double* values = <double*>reserve(worker, FOR_TILE, 24 * room)
     if values == NULL:
         return Span(-1, 0)
     cdef const double* weights = list_distances(
-        walk, shell, walk.queries.centres + number * d, values, values + room
+        walk, shell, walk.queries.centres + number * d, values, values + 2 * room
     )
     cdef double wanted = (<RankJob*>walk).weight - shell.inside[d]
     cdef double radius = select_near(
-        values, weights, values + room, shell.n_points, wanted, 0, INFINITY
+        values, weights, values + room, shell.n_points, wanted,
+        (shell.span.outer + shell.span.inner) / 2, (shell.span.outer - shell.span.inner) / 5
     )
     cdef double doubt = 2 * walk.queries.nodes[number].radius + radius * MARGIN
     return Span(radius - doubt if radius > doubt else -1, radius + doubt)
 
 
-cdef inline double doubt_after(Points* queries, Size row, Size first, double radius) noexcept nogil:
-    """How far this query's radius may lie from that of the row before."""
+cdef inline double doubt_after(Points* queries, Size row, Size first) noexcept nogil:
+    """How far this query's radius is likely to lie from that of the row before."""
     cdef Size d = queries.d
     cdef const double* point = queries.rows + row * (d + 1)
-    if row == first:
-        return INFINITY
-    return sqrt(distance2(point, point - d - 1, d)) * (1 + MARGIN) + radius * MARGIN
+    return 0 if row == first else sqrt(distance2(point, point - d - 1, d) / d)
 
 
 cdef void rank_columns(Walk* walk, Size number, Shell* shell, Worker* worker) noexcept nogil:
@@ -131,14 +153,14 @@ cdef void rank_columns(Walk* walk, Size number, Shell* shell, Worker* worker) no
     cdef Points* queries = walk.queries
     cdef Node* node = queries.nodes + number
     cdef Size i, d = queries.d, room = shell.n_points + SLACK
-    cdef double* values = <double*>reserve(worker, FOR_TILE, 16 * room)
+    cdef double* values = <double*>reserve(worker, FOR_TILE, 24 * room)
     cdef const double* weights
     cdef double radius = 0
     for i in range(node.start, node.end if values else 0):
         weights = list_distances(walk, shell, queries.rows + i * (d + 1), values, NULL)
         radius = job.radii[queries.origins[i]] = select_near(
             values, weights, values + room, shell.n_points, job.weight - shell.inside[d], radius,
-            doubt_after(queries, i, node.start, radius),
+            doubt_after(queries, i, node.start),
         )
 
 
@@ -152,13 +174,13 @@ cdef void rank_finish(Walk* walk, Size number, Shell* shell, Worker* worker) noe
     cdef Size batch = max(<Size>ROWS_AT_ONCE, min(max(4 * d, 16), 64, (1 << 22) // room // 4 * 4))
     cdef double* values = <double*>reserve(
         worker, FOR_TILE,
-        8 * (room * (batch + 2) + d * lanes) + sizeof(vd) * (BLOCK + block_vectors(<vd*>NULL, d)),
+        8 * (room * (batch + 3) + d * lanes) + sizeof(vd) * (BLOCK + block_vectors(<vd*>NULL, d)),
     )
     if values == NULL:
         return
     cdef double* weights = values + room * batch
     cdef double* kept = weights + room
-    cdef vd* panel = <vd*>(kept + room)
+    cdef vd* panel = <vd*>(kept + 2 * room)
     cdef vd* tags = panel + d * PANEL
     cdef vd* block = tags + BLOCK
     cdef int64_t[BLOCK] chosen
@@ -182,7 +204,7 @@ cdef void rank_finish(Walk* walk, Size number, Shell* shell, Worker* worker) noe
         for i in range(count):
             radius = job.radii[queries.origins[first + i]] = select_near(
                 values + i * room, weights, kept, n, job.weight - shell.inside[d], radius,
-                doubt_after(queries, first + i, node.start, radius),
+                doubt_after(queries, first + i, node.start),
             )
         first += count
 

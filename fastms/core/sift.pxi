@@ -6,6 +6,9 @@
 cdef enum:
     OPENED_ROWS = 96  # into columns, a node this small is cheaper as points
 
+cdef struct Span:
+    double inner, outer  # a negative inner distance sums nothing
+
 cdef struct Shell:
     double* inside  # (d + 1): sum of w x and of w, over the sources that count for every query
     int64_t* nodes
@@ -14,9 +17,7 @@ cdef struct Shell:
     Size n_nodes, n_points, stride
     Size size  # the points, with those under the nodes
     double kept  # the share of its parent's size
-
-cdef struct Span:
-    double inner, outer  # a negative inner distance sums nothing
+    Span span  # that made it
 
 cdef struct Sift:
     Points* sources
@@ -160,7 +161,7 @@ cdef bint narrow(Sift* sift, Shell* parent, Worker* worker) noexcept nogil:
     if scratch == NULL:
         return False
     memcpy(scratch, parent.inside, 8 * width)
-    shell[0] = Shell(scratch, <int64_t*>scratch + width, NULL, NULL, 0, 0, 0, 0, 1)
+    shell[0] = Shell(scratch, <int64_t*>scratch + width, NULL, NULL, 0, 0, 0, 0, 1, sift.span)
     sift.edges, sift.n_edges, sift.n_opened = <int64_t*>scratch + room, 0, 0
     for i in range(parent.n_nodes):
         sift_node(sift, parent.nodes[i])

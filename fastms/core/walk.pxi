@@ -104,7 +104,7 @@ cdef void walk_task(void* job, Size task, Worker* worker) noexcept nogil:
         return
     cdef Shell everything = Shell(
         memory, &root, <int64_t*>memory + width, sources.columns, n_points == 0,
-        n_points, sources.column_stride, sources.n, 0 if walk.in_columns else 1,
+        n_points, sources.column_stride, sources.n, 0 if walk.in_columns else 1, Span(0, 0),
     )
     memset(memory, 0, 8 * width)
     for i in range(n_listed):

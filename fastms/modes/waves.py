@@ -23,6 +23,7 @@ AUDIT, AUDIT_UP_TO_THREE_DIMENSIONS = 600, 3000
 WAVE_GROWTH = 3
 LARGEST_WAVE_VALUES = 2**22
 LEAST_SAVING = 0.15
+MOST_SEARCHED_FEATURES = 50
 HERMIT_PROBES = 8
 HERMIT_RATE = 0.1
 
@@ -89,7 +90,9 @@ class Waves:
             if self.audit is not None:
                 size = self.wave_size = min(self.wave_size * WAVE_GROWTH, size)
             wave, rows = np.split(rows, [size if len(rows) > 1.5 * size else len(rows)])
-            room = sum(len(paths.points) for paths in self.paths) < max(m, 10 * size)
+            # With many features a look reads every trail, and costs as much as four sources do.
+            most = max(m, 10 * size) if starts.shape[1] <= MOST_SEARCHED_FEATURES else m / 16
+            room = sum(len(paths.points) for paths in self.paths) < most
             noted = self.audit is not None and room and len(rows) > 0
             labels[wave] = self._climb(starts.take(wave, axis=0), self._shortcut(), noted)
         if hermits is not None:

@@ -56,3 +56,10 @@ def test_merging_is_greedy_by_score(d):
     found = compiled.merge_within(X, scores, radius)
     np.testing.assert_array_equal(found[0], leaders)
     np.testing.assert_array_equal(found[1], groups)
+
+
+@pytest.mark.parametrize("d", [1, 2, 7])
+def test_enclosing_more_than_all_the_weight_takes_the_farthest_point(d):
+    X = points(500, d, 0)
+    found = compiled.enclosing_radii(compiled.Tree(X, np.full(500, 0.1)), X, 50.000001)
+    np.testing.assert_allclose(found, cdist(X, X).max(axis=1), rtol=1e-13)
