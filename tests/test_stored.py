@@ -19,7 +19,7 @@ from tests.samples import mixture, ring
 from tests.stored.write import tree_answers
 
 FOLDER = Path(__file__).with_name("stored")
-PUBLIC = [*ESTIMATORS, fastms.ClusterTree, fastms.MixtureDensity]
+PUBLIC = [*ESTIMATORS, fastms.ClusterTree, fastms.GradientLines, fastms.MixtureDensity]
 PYTHONS_OWN = [getattr, object, SimpleNamespace]
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -71,6 +71,12 @@ def test_tree_of_a_memory_map_is_stored_as_a_plain_tree(tmp_path, monkeypatch):
     assert_array_equal(copy.cut(significance=2), tree.cut(significance=2))
     with pytest.raises(ValueError, match="stored without"):
         copy.level_set(0.01)
+
+
+@pytest.mark.parametrize("flow", ["gradient", "level", "mean_shift"])
+def test_gradient_lines_name_nothing_internal(flow):
+    lines = fastms.gradient_lines(fastms.MixtureDensity([1], [0], [1]), [[1.0], [2.0]], flow)
+    assert_array_equal(loaded(pickle.dumps(lines)).at(0.05), lines.at(0.05))
 
 
 def test_stored_clustering_can_still_be_cut():

@@ -10,6 +10,7 @@ import numpy as np
 from fastms._types import Floats, Indices
 from fastms.bandwidth.ladder import Rung
 from fastms.bandwidth.vote import Ballot, cuts_by_significance
+from fastms.densities.groups import group_means
 from fastms.densities.rows import sum_over
 from fastms.densities.sample import Sample
 
@@ -67,13 +68,12 @@ class _Judge:
 
     def of_blobs(self, table: Indices, basins: Indices) -> float:
         labels = np.unique(table[basins[self.rows]], return_inverse=True)[1]
-        weights = np.bincount(labels, self.shares)
-        means = np.array([np.bincount(labels, self.shares * x) / weights for x in self.points.T])
-        squares = np.square(self.points - means.T[labels]).sum(axis=1) / self.d
+        means, weights = group_means(labels, self.points, self.shares)
+        squares = np.square(self.points - means[labels]).sum(axis=1) / self.d
         scatter = np.bincount(labels, self.shares * squares)
         # A tiny cluster borrows its spread from the others.
         variances = (scatter + 3 * scatter.sum() / self.n) / (weights + 2 / self.n) + 1e-200
-        logs = sum(np.square(x - m[:, None]) for x, m in zip(self.queries.T, means, strict=True))
+        logs = sum(np.square(x - m[:, None]) for x, m in zip(self.queries.T, means.T, strict=True))
         logs = logs / (-2 * variances[:, None])
         logs += (np.log(weights) - self.d / 2 * np.log(variances))[:, None]
         top = logs.max(axis=0)

@@ -57,8 +57,8 @@ class BlockRows(Uncached, Rows):
         if lattice and self.n > outline.OUTLINE_ROWS:
             self._outliner = Outliner(lattice)
 
-    @property
-    def total_weight(self) -> float:  # type: ignore[override]
+    @cached_property
+    def total_weight(self) -> float:
         tally = self.dataset.tally
         return float(tally.relative_sum * (tally.heaviest / self.standardise.unit))
 

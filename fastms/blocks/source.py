@@ -125,4 +125,5 @@ def concatenated(parts: list[list[T]]) -> list[T]:
 
 def joined(parts: list[T]) -> T:
     """Combine named tuples of arrays, field by field."""
-    return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))  # type: ignore[call-overload]
+    tuples: list[Any] = parts
+    return type(tuples[0])(*map(np.concatenate, zip(*tuples, strict=True)))

@@ -69,9 +69,7 @@ class KernelField(Stored, Density):
         if len(missed := np.flatnonzero(np.isnan(logs).any(axis=0))):
             tolerance = self._tolerance(len(missed))
             sums = self.rows.sums(points[missed], self.kernel.power, 0, tolerance)
-            with np.errstate(divide="ignore"):
-                logs[0, missed] = np.log(sums.kernel) - sums.nearest / 2
-                logs[1, missed] = np.log(sums.squares) - sums.nearest
+            logs[:, missed] = sums.log_counts()
         logs += math.log(self.count_unit)
         return logs[0], logs[1]
 
@@ -137,6 +135,11 @@ class KernelField(Stored, Density):
 
     def _unpack(self, state: dict[str, Any]) -> None:
         state["kernel"], state["rows"] = kernel_named(state["kernel"]), unpacked(state["rows"])
+
+
+def kernel_power(field: Density) -> int | None:
+    """p for a kernel estimate with the kernel (1 − u²)ᵖ, otherwise None."""
+    return field.kernel.power if isinstance(field, KernelField) else None
 
 
 def reciprocal(values: Floats) -> Floats:

@@ -24,6 +24,11 @@ class Sums(NamedTuple):
     first: Floats  # Σ w g (x − q)
     second: Floats  # Σ w h (x − q)(x − q)ᵀ
 
+    def log_counts(self) -> tuple[Floats, Floats]:
+        """log Σ w k and log Σ w k²."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.kernel) - self.nearest / 2, np.log(self.squares) - self.nearest
+
 
 def sum_over(
     sample: Sample,

@@ -82,3 +82,4 @@ class LevelClock(NamedTuple):
 
 
 Clock = GradientClock | LevelClock
+CLOCKS: dict[str, type[Clock]] = {"gradient": GradientClock, "level": LevelClock}

@@ -10,8 +10,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastms._types import Floats, Indices
 from fastms._validation import check_count, check_positive
-from fastms.flow.clocks import NODES, Clock, GradientClock, LevelClock, fit_rises
-from fastms.flow.lines import GradientLines, Ledger
+from fastms.flow.clocks import CLOCKS, NODES, Clock, fit_rises
+from fastms.flow.ledger import Ledger
+from fastms.flow.lines import GradientLines
 from fastms.flow.relief import Relief
 from fastms.flow.rest import Outcome
 from fastms.flow.runge_kutta import along
@@ -100,9 +101,8 @@ def _iterate(
     vertices = ledger.arrange(X, [ends for _, ends in rounds])
     numbers = np.arange(len(vertices)) - ledger.bounds[:-1].repeat(np.diff(ledger.bounds))
     converged = walker.outcomes == Outcome.AT_REST
-    return GradientLines(
-        ledger.bounds, vertices, numbers * (step or 1.0), converged
-    ), walker.outcomes
+    times = numbers * (step or 1.0)
+    return GradientLines(ledger.bounds, vertices, times, converged), walker.outcomes
 
 
 def _integrate(
@@ -125,8 +125,8 @@ def _integrate(
         later = np.delete(np.arange(len(points)), ledger.bounds[:-1])
         coefficients = np.zeros((len(points), len(NODES)))
         coefficients[later] = _rises(relief, points, bends, heights, later)
-        clock = (GradientClock if flow == "gradient" else LevelClock)(coefficients)
-        log_durations[later] = type(clock)(coefficients[later]).log_durations(
+        clock = CLOCKS[flow](coefficients)
+        log_durations[later] = CLOCKS[flow](coefficients[later]).log_durations(
             heights[later - 1], log_durations[later]
         )
     with np.errstate(over="ignore"):

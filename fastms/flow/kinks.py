@@ -9,7 +9,7 @@ caught and slide along one, in a zigzag as wide as the tolerance.
 import numpy as np
 
 from fastms._types import Floats, Indices, Mask
-from fastms.densities.field import KernelField
+from fastms.densities.field import KernelField, kernel_power
 from fastms.flow.relief import Relief
 
 # By power, measured to keep whole lines within 1e-4.
@@ -44,8 +44,7 @@ class Kinks:
 
 
 def smooth_tolerance(relief: Relief, wanted: float) -> float:
-    power = relief.field.kernel.power if isinstance(relief.field, KernelField) else None
-    return min(wanted, SMOOTH_TOLERANCES.get(power, wanted))
+    return min(wanted, SMOOTH_TOLERANCES.get(kernel_power(relief.field), wanted))
 
 
 def kinks_of(relief: Relief, starts: Floats) -> Kinks | None:

@@ -1,7 +1,7 @@
 """The lines that `gradient_lines` returns."""
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,33 +9,8 @@ from numpy.typing import ArrayLike
 
 from fastms._stored import Stored
 from fastms._types import Floats, Indices, Mask
-from fastms.flow.clocks import Clock
+from fastms.flow.clocks import CLOCKS, Clock
 from fastms.flow.runge_kutta import along
-
-
-class Ledger:
-    """Sorts what was recorded round by round into one run of vertices for each of n lines."""
-
-    def __init__(self, n: int, rounds: Sequence[Indices]) -> None:
-        counts = np.ones(n, np.int64)
-        numbers = []
-        for rows in rounds:
-            numbers.append(counts[rows])
-            counts[rows] += 1
-        self.bounds = np.append(0, counts.cumsum())
-        self.places = [self.bounds[rows] + k for rows, k in zip(rounds, numbers, strict=True)]
-        self._order = np.empty(self.bounds[-1], np.int64)
-        self._order[np.concatenate([self.bounds[:-1], *self.places])] = np.arange(self.bounds[-1])
-
-    def arrange(self, at_starts: Floats, by_round: Sequence[Floats]) -> Floats:
-        return np.concatenate([at_starts, *by_round]).take(self._order, axis=0)
-
-    def accumulate(self, values: Floats) -> Floats:
-        """Running sums within each line."""
-        sums = values.copy()
-        for places in self.places:
-            sums[places] += sums[places - 1]
-        return sums
 
 
 class GradientLines(Stored):
@@ -137,3 +112,13 @@ class GradientLines(Stored):
         if not (times >= 0).all():
             raise ValueError("t must not be negative or NaN.")
         return np.broadcast_to(times.astype(np.float64), len(self))
+
+    def _pack(self, state: dict[str, Any]) -> None:
+        if self._clock is not None:
+            [flow] = (name for name, kind in CLOCKS.items() if isinstance(self._clock, kind))
+            state["_clock"] = flow, self._clock.coefficients
+
+    def _unpack(self, state: dict[str, Any]) -> None:
+        if state["_clock"] is not None:
+            flow, coefficients = state["_clock"]
+            state["_clock"] = CLOCKS[flow](coefficients)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastms._types import Floats
+from fastms.core import threads
 from fastms.densities.protocol import Density, Local
 
 MOST_STEPS = 60
@@ -75,7 +76,8 @@ def _subspace_curvature(
     field: Density, points: Floats, local: Local, guesses: list[Floats], unit: float
 ) -> tuple[Floats, Floats, Floats]:
     """The Hessian's eigenpairs within the span of the guesses, and its image of the last axis."""
-    basis = np.linalg.qr(np.stack(guesses, axis=2))[0]
+    with threads.serial_blas():
+        basis = np.linalg.qr(np.stack(guesses, axis=2))[0]
     probes = points[:, None] + DIFFERENCE * unit * basis.swapaxes(1, 2)
     gradients = field.evaluate(probes.reshape(-1, points.shape[1]), 1).gradient
     images = (gradients.reshape(probes.shape) - local.gradient[:, None]) / (DIFFERENCE * unit)

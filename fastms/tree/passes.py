@@ -13,7 +13,7 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.core import compiled
-from fastms.densities.field import KernelField
+from fastms.densities.field import kernel_power
 from fastms.densities.protocol import Density
 from fastms.modes import find_basins
 from fastms.modes.graphs import best_of_each, highest_forest, highest_forests
@@ -36,11 +36,6 @@ class Passes(NamedTuple):
     modes: Indices  # (k, 2); numbers beyond the given modes are modes that no point climbs to
     points: Floats  # (k, d)
     log_heights: Floats  # (k,)
-
-
-def kernel_power(field: Density) -> int | None:
-    """p for a kernel estimate with the kernel (1 − u²)ᵖ, otherwise None."""
-    return field.kernel.power if isinstance(field, KernelField) else None
 
 
 def detail(field: Density) -> float:

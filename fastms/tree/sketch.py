@@ -90,8 +90,7 @@ def _cover(points: Floats, weights: Floats) -> tuple[Sample, Floats, Indices]:
 
 
 def _counts(sample: Sample, points: Floats) -> tuple[Floats, Floats]:
-    sums = sum_over(sample, points, None, 0, TOLERANCE)
-    return np.log(sums.kernel) - sums.nearest / 2, np.log(sums.squares) - sums.nearest
+    return sum_over(sample, points, None, 0, TOLERANCE).log_counts()
 
 
 def _passes(sample: Sample, segments: Floats, basins: Indices) -> Passes:
