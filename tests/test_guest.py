@@ -90,6 +90,25 @@ def test_limit_of_one_starts_no_thread_and_wakes_none(run_python, limit):
 
 
 @threaded
+@pytest.mark.parametrize(
+    "tree",
+    [
+        "fastms.ModalClustering(1, n_jobs=1).fit(X).tree_",
+        "fastms.cluster_tree(fastms.KernelDensity(1, n_jobs=1).fit(X), X)",
+    ],
+    ids=["tree_", "cluster_tree"],
+)
+def test_tree_keeps_to_the_n_jobs_of_its_density(run_python, tree):
+    run_python(f"""{FIT_EVERYTHING}
+    X = blobs(200_000, 2)
+    before = len(os.listdir("/proc/self/task"))
+    tree = {tree}
+    tree.significances, tree.cut(n_clusters=1), tree.level_set(0.01)
+    assert len(os.listdir("/proc/self/task")) == before
+    """)
+
+
+@threaded
 def test_quota_that_joblib_reports_is_obeyed(run_python):
     started, _ = use_of_threads(run_python, LOKY_MAX_CPU_COUNT="1")
     assert started == 0

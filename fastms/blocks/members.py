@@ -75,10 +75,11 @@ class BlockTree(ClusterTree):
         field: KernelField,
         standard_modes: Floats,
         members: Members | StoredMembers,
+        n_jobs: int | None,
     ) -> None:
         self._members, self.basins, self.sizes = members, members.basins, members.sizes
         searched = field.outlined() if isinstance(field, BlockField) else field
-        self._full_field, self._points = field, None
+        self._full_field, self._points, self._n_jobs = field, None, n_jobs
         self._grow(frame, searched, standard_modes, Witnesses(*members.witnesses))
 
     def _passes(self, witnesses: Witnesses) -> Passes:

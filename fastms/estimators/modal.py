@@ -136,12 +136,12 @@ class ModalClustering(ClusterMixin, Estimator):
     @cached_property
     def _tree(self) -> ClusterTree:
         frame, field = self.density_.standardised()
-        with threads.limit(self.n_jobs):
+        modes, n_jobs = self._atlas.modes, self.n_jobs
+        with threads.limit(n_jobs):
             if self._members is not None:
-                return BlockTree(frame, field, self._atlas.modes, self._members)
-            return ClusterTree(
-                frame, field, self._atlas.modes, field.rows.points, self.basins_, self._weights
-            )
+                return BlockTree(frame, field, modes, self._members, n_jobs)
+            points = field.rows.points
+            return ClusterTree(frame, field, modes, points, self.basins_, self._weights, n_jobs)
 
     def _check_parameters(self) -> Cut:
         check_count("max_iter", self.max_iter, 1)

@@ -5,6 +5,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from fastms._validation import check_points, check_weights
+from fastms.core import threads
 from fastms.densities.adapter import as_density
 from fastms.modes import find_basins
 from fastms.tree.hierarchy import ClusterTree
@@ -35,6 +36,7 @@ def cluster_tree(
     frame, field = density.standardised()
     X = check_points(points, density.n_features_in_)
     weights = check_weights(sample_weight, len(X))
-    standard = frame.to_standard(X)
-    found = find_basins(field, standard)
-    return ClusterTree(frame, field, found.modes, standard, found.labels, weights)
+    with threads.limit(n_jobs := getattr(density, "n_jobs", None)):
+        standard = frame.to_standard(X)
+        found = find_basins(field, standard)
+        return ClusterTree(frame, field, found.modes, standard, found.labels, weights, n_jobs)

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastms._stored import Stored
 from fastms._types import Floats, Indices, Mask
-from fastms.core import compiled
+from fastms.core import compiled, threads
 from fastms.densities.field import KernelField
 from fastms.densities.frame import Frame
 from fastms.densities.groups import group_weights
@@ -51,8 +51,9 @@ class ClusterTree(Stored):
         standard_points: Any,
         basins: Indices,
         weights: Floats | None = None,
+        n_jobs: int | None = None,
     ) -> None:
-        self._points, self.basins = standard_points, basins
+        self._points, self.basins, self._n_jobs = standard_points, basins, n_jobs
         self.sizes = group_weights(basins, weights, len(standard_modes))
         witnesses = choose_witnesses(standard_points, basins, weights, detail(field) / 2)
         self._grow(frame, field, standard_modes, witnesses)
@@ -105,7 +106,8 @@ class ClusterTree(Stored):
                 "cut this tree by level, n_clusters or prominence."
             )
         deviation = field.kernel.deviation(field.n_features_in_)
-        return significances(field.counts, self._standard_modes, self._merges, deviation)
+        with threads.limit(self._n_jobs):
+            return significances(field.counts, self._standard_modes, self._merges, deviation)
 
     def cut(
         self,
@@ -139,14 +141,16 @@ class ClusterTree(Stored):
             prominence=prominence,
             significance=significance,
         )
-        return self._labels(self._cut_table(cut))
+        with threads.limit(self._n_jobs):
+            return self._labels(self._cut_table(cut))
 
     def level_set(self, level: float | None = None, *, log_level: float | None = None) -> Indices:
         """Hartigan's clusters: each point's component of {f ≥ level}, or −1 below the level."""
         cut = check_cut(level=level, log_level=log_level)
         if cut.by is None:
             raise ValueError("level_set needs a level or a log_level.")
-        return self._labels_above(self._cut_table(cut), cut.value)
+        with threads.limit(self._n_jobs):
+            return self._labels_above(self._cut_table(cut), cut.value)
 
     def to_linkage(self) -> Floats:
         """SciPy's linkage of the modes, at distance 1 − saddle height / the highest height."""
