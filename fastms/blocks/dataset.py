@@ -27,7 +27,7 @@ class Tally(NamedTuple):
     whole: bool
 
 
-class _Notes(NamedTuple):
+class _Findings(NamedTuple):
     probe: Floats
     probe_weights: Floats
     pivot: Floats  # the first of the heaviest rows
@@ -42,7 +42,7 @@ class Dataset:
         self.n, self.d = self.shape = source.shape
         self.dtype = np.float32 if source.dtype == np.float32 else np.float64
         look = partial(_look, estimator_name, costs.probe_rows(self.n))
-        self.probe, self.probe_weights, self.pivot, self.tally = source.reduce(look, _add_notes)
+        self.probe, self.probe_weights, self.pivot, self.tally = source.reduce(look, _add_findings)
         _validation.check_heaviest(self.tally.heaviest)
 
     @property
@@ -129,14 +129,14 @@ def _on_checked(estimator_name: str, function: Callable[[np.ndarray], Any], bloc
     return function(_checked(estimator_name, block.X))
 
 
-def _look(estimator_name: str, probe_rows: Indices, block: Block) -> _Notes:
+def _look(estimator_name: str, probe_rows: Indices, block: Block) -> _Findings:
     X = _checked(estimator_name, block.X)
     first, end = np.searchsorted(probe_rows, [block.start, block.start + len(X)])
     rows = probe_rows[first:end] - block.start
     probe = X[rows].astype(np.float64)
     if block.weights is None:
         tally = Tally(len(X), 1.0, 1.0, len(X), True)
-        return _Notes(probe, np.ones(len(rows)), X[0].astype(np.float64), tally)
+        return _Findings(probe, np.ones(len(rows)), X[0].astype(np.float64), tally)
     weights = _validation.check_weight_values(block.weights)
     top, positive = weights.argmax(), weights > 0
     tally = Tally(
@@ -146,13 +146,13 @@ def _look(estimator_name: str, probe_rows: Indices, block: Block) -> _Notes:
         float((weights / (weights[top] or 1)).sum()),
         bool((weights == np.rint(weights)).all()),
     )
-    return _Notes(probe, weights[rows], X[top].astype(np.float64), tally)
+    return _Findings(probe, weights[rows], X[top].astype(np.float64), tally)
 
 
-def _add_notes(parts: list[_Notes]) -> _Notes:
+def _add_findings(parts: list[_Findings]) -> _Findings:
     probes, probe_weights, pivots, tallies = zip(*parts, strict=True)
     n_positive, lightest, heaviest, sums, whole = map(np.array, zip(*tallies, strict=True))
     top = heaviest.argmax()
     relative_sum = (sums * (heaviest / (heaviest[top] or 1))).sum()
     tally = Tally(int(n_positive.sum()), lightest.min(), heaviest[top], relative_sum, all(whole))
-    return _Notes(np.concatenate(probes), np.concatenate(probe_weights), pivots[top], tally)
+    return _Findings(np.concatenate(probes), np.concatenate(probe_weights), pivots[top], tally)
