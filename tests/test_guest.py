@@ -3,6 +3,7 @@
 Delays are read from the calling thread's processor time, which a busy machine does not stretch.
 """
 
+import ctypes
 import signal
 import sys
 import threading
@@ -224,22 +225,30 @@ def test_other_python_threads_run_during_a_fit(estimator):
 
 
 @pytest.mark.resources
+@pytest.mark.skipif(
+    sys.platform != "linux" or not hasattr(ctypes.CDLL(None), "mallinfo2"), reason="needs glibc"
+)
 def test_repeated_fits_leak_nothing(run_python):
     printed = run_python(f"""{FIT_EVERYTHING}
     import ctypes, gc
-    from pathlib import Path
 
-    def resident_after(rounds):
+    class Heap(ctypes.Structure):
+        _fields_ = [("counts", ctypes.c_size_t * 10)]
+
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = Heap
+
+    def allocated_after(rounds):
         for _ in range(rounds):
             fit_everything()
         gc.collect()
-        ctypes.CDLL(None).malloc_trim(0)
-        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        mapped, in_use = mallinfo().counts[4:8:3]
+        return mapped + in_use
 
-    settled = resident_after(2)
-    print(resident_after(6) - settled)
+    settled = allocated_after(2)
+    print(allocated_after(6) - settled)
     """)
-    assert int(printed) < 2e6
+    assert int(printed) < 2e5
 
 
 def test_import_loads_no_optional_package(run_python):
