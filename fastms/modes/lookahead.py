@@ -13,7 +13,7 @@ from fastms.densities.rows import Rows, sum_over
 from fastms.densities.sample import Sample, drawn_weights
 from fastms.modes.trails import FARTHEST_RIVAL, MOST_ERRORS, Paths, Rule, Trails
 
-SIZE_RATIO = 8
+SIZE_RATIO = 4
 LEAST_SIZE = 500
 LEAST_YIELD = 0.25
 MOST_STEPS = 5
@@ -35,13 +35,13 @@ class Lookahead:
         own = own_weights * self.share
         drawn, points = drawn_weights(starts, own), starts
         for _ in range(MOST_STEPS):
-            points, stretch, noise = self._step(points, starts[rows], own[rows], drawn[rows])
+            points, stretch, noise = self._step(points, starts, own[rows], drawn[rows])
             errors[rows] = error = np.hypot(stretch * errors[rows], noise)
             found, gaps, rivals = self.trails.look(points, self.rule.reach, 1e6)
             sure = self.rule.allows(gaps, rivals) & (rivals - gaps >= ERRORS_OF_MARGIN * error)
             labels[rows[sure]] = found[sure]
             going = np.flatnonzero(~sure & (ERRORS_OF_MARGIN * error < 0.8 * FARTHEST_RIVAL))
-            rows, points = rows[going], points.take(going, axis=0)
+            rows, points, starts = rows[going], points[going], starts[going]
             if not len(rows):
                 break
         return labels
@@ -52,25 +52,34 @@ class Lookahead:
         """The next points, the factor by which earlier errors may grow, and the step's own."""
         sums = sum_over(self.sample, points, None, 1, costs.STEP_TOLERANCE)
         back = starts - points
-        back2 = np.einsum("ij,ij->i", back, back)
+        back2 = _dots(back, back)
         scale, kernel = np.exp(-sums.nearest / 2), np.exp(-back2 / 2)
         others = sums.kernel * scale - drawn * kernel
         squares = sums.squares * scale**2 - drawn * kernel**2
         known = others > 0.01 * drawn * kernel + 1e-100
         known &= others**2 >= LEAST_NEIGHBOURS * squares
         others = np.where(known, others, 1)
-        pull = sums.first * scale[:, None] - back * (drawn * kernel)[:, None]
+        # The rows that were drawn pull with scale · first − drawn · kernel · back.
+        pull2 = scale**2 * _dots(sums.first, sums.first) + (drawn * kernel) ** 2 * back2
+        pull2 -= 2 * scale * drawn * kernel * _dots(sums.first, back)
         spread = (sums.scatter * scale - drawn * kernel * back2) / others
-        spread -= np.einsum("ij,ij->i", pull, pull) / others**2
+        spread -= pull2 / others**2
         if self.usual_spread is None:
             self.usual_spread = float(np.quantile(spread[known], 0.3)) if known.any() else 0.0
         # The window's greatest variance. At a boundary it takes all of the unusual spread.
         stretch = np.clip(spread, 0, 1 + np.maximum(spread - self.usual_spread, 0))
         total = others + own * kernel
-        pull += back * (own * kernel)[:, None]
-        pull /= total[:, None]
+        moved = sums.first
+        moved *= (scale / total)[:, None]
+        back *= ((own - drawn) * kernel / total)[:, None]
+        moved += back
+        moved += points
         noise = np.where(known, np.sqrt(stretch * np.abs(squares)) / total, np.inf)
-        return points + pull, np.maximum(stretch, 1), noise
+        return moved, np.maximum(stretch, 1), noise
+
+
+def _dots(a: Floats, b: Floats) -> Floats:
+    return np.einsum("ij,ij->i", a, b)
 
 
 def audited_lookaheads(
@@ -79,7 +88,7 @@ def audited_lookaheads(
     """Those that label enough of the audit, and rightly. The smallest subsample comes first."""
     rule = trails.audited_rule(audit)
     chosen, left, errors = [], np.arange(len(starts)), 0
-    for level in range(8, 0, -1):
+    for level in range(12, 0, -1):
         size = rows.n_distinct / SIZE_RATIO**level
         if size < LEAST_SIZE or not rule.saving or not len(left):
             continue
