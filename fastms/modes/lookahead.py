@@ -18,6 +18,7 @@ LEAST_SIZE = 500
 LEAST_YIELD = 0.25
 MOST_STEPS = 5
 ERRORS_OF_MARGIN = 5.0  # a move towards a rival closes the margin by twice its length
+AUDITED_MARGIN = 4.0  # looser, so that a subsample that only just passes is not used
 LEAST_NEIGHBOURS = 6.0  # effective; with fewer, the standard error itself is unknown
 
 
@@ -28,7 +29,9 @@ class Lookahead:
         self.sample, self.share, self.trails, self.rule = sample, share, trails, rule
         self.usual_spread: float | None = None  # learnt from the first batch, which is the audit
 
-    def labels(self, starts: Floats, own_weights: Floats) -> Indices:
+    def labels(
+        self, starts: Floats, own_weights: Floats, margin: float = ERRORS_OF_MARGIN
+    ) -> Indices:
         """The mode of each start, or −1 if it is in doubt. A start that is no row has weight 0."""
         labels, errors = np.full(len(starts), -1), np.zeros(len(starts))
         rows: Indices = np.arange(len(starts))
@@ -38,9 +41,9 @@ class Lookahead:
             points, stretch, noise = self._step(points, starts, own[rows], drawn[rows])
             errors[rows] = error = np.hypot(stretch * errors[rows], noise)
             found, gaps, rivals = self.trails.look(points, self.rule.reach, 1e6)
-            sure = self.rule.allows(gaps, rivals) & (rivals - gaps >= ERRORS_OF_MARGIN * error)
+            sure = self.rule.allows(gaps, rivals) & (rivals - gaps >= margin * error)
             labels[rows[sure]] = found[sure]
-            going = np.flatnonzero(~sure & (ERRORS_OF_MARGIN * error < 0.8 * FARTHEST_RIVAL))
+            going = np.flatnonzero(~sure & (margin * error < 0.8 * FARTHEST_RIVAL))
             rows, points, starts = rows[going], points[going], starts[going]
             if not len(rows):
                 break
@@ -94,7 +97,7 @@ def audited_lookaheads(
             continue
         share = size / rows.total_weight
         lookahead = Lookahead(rows.subsample(share), share, trails, rule)
-        found = lookahead.labels(starts[left], own_weights[left])
+        found = lookahead.labels(starts[left], own_weights[left], AUDITED_MARGIN)
         sure = found >= 0
         fresh_errors = int(np.count_nonzero(sure & (found != audit.labels[left])))
         if errors + fresh_errors <= MOST_ERRORS and sure.mean() >= LEAST_YIELD:

@@ -18,8 +18,8 @@ from fastms.modes.trails import Paths, Trails, trace
 
 SCOUTS = 64
 LEAST_SCOUTED_PAIRS = 2**20
-# A shortcut may fail one climb of the audit: a third of the share that may go astray.
-AUDIT, AUDIT_UP_TO_THREE_DIMENSIONS = 600, 3000
+# A shortcut may fail one climb of the audit: a quarter of the share that may go astray.
+AUDIT, AUDIT_UP_TO_THREE_DIMENSIONS = 1000, 4000
 WAVE_GROWTH = 3
 LARGEST_WAVE_VALUES = 2**22
 LEAST_SAVING = 0.15
