@@ -26,7 +26,6 @@ cdef extern from "simd.h" nogil:
     vd min_d(vd, vd)
     vf min_f(vf, vf)
     vd max_d(vd, vd)
-    vf max_f(vf, vf)
     vd if_le_d(vd, vd, vd, vd)
     vf if_le_f(vf, vf, vf, vf)
     unsigned le_d(vd, vd)

@@ -20,7 +20,7 @@ class Sums(NamedTuple):
     slope: Floats  # Σ w g
     squares: Floats  # Σ w k², over exp(−nearest)
     scatter: Floats  # Σ w g r²
-    nearest: Floats  # the least r² for the Gaussian, otherwise 0
+    nearest: Floats  # the least r² where a Gaussian sum was rescaled, otherwise 0
     first: Floats  # Σ w g (x − q)
     second: Floats  # Σ w h (x − q)(x − q)ᵀ
 

@@ -109,10 +109,9 @@ class Waves:
             return rows
         scouts, rows = np.split(rows, [SCOUTS])
         labels[scouts] = self._climb(starts[scouts], self.summits.capture, noted=True)
-        size = _audit_size(starts.shape[1])
-        if terrain.exact or len(rows) < 3 * size:
+        if terrain.exact or SCOUTS + len(rows) < survey_size(starts.shape[1]):
             return rows
-        audited, rows = np.split(rows, [size])
+        audited, rows = np.split(rows, [_audit_size(starts.shape[1])])
         labels[audited] = self._climb(starts[audited], self.summits.capture, noted=True)
         if (labels[audited] < 0).all():
             return rows
