@@ -34,12 +34,12 @@ def moments_about(pivot: Floats, X: np.ndarray, counts: Floats | None) -> Moment
     n_rows, d = X.shape
     first, second = np.zeros(d), np.zeros((d, d))
     rows = max(BLOCK_VALUES // d, 256)
-    with np.errstate(over="ignore", invalid="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"), threads.serial_blas():
         for start in range(0, n_rows, rows):
             block = np.subtract(X[start : start + rows].T, pivot[:, None], order="C")
             weighted = block if counts is None else block * counts[start : start + rows]
             first += weighted.sum(axis=1)
-            second += np.einsum("in,jn->ij", weighted, block)
+            second += weighted @ block.T
         return Moments(float(n_rows if counts is None else counts.sum()), first, second)
 
 

@@ -18,11 +18,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastms._stored import Stored
 from fastms._types import Floats
+from fastms.core import threads
 from fastms.densities.frame import Frame
 from fastms.densities.protocol import Density, Local
 
 # Numbers in one temporary array: small enough to stay in the cache.
 BLOCK_SIZE = 2**17
+LEAST_BLOCK_ROWS = 128  # so that a product with a large matrix repays reading it
+FEW_FEATURES = 8
+SOLVED = 1e-14  # a relative residual that a direct solution would not improve on
 
 
 class MixtureDensity(Stored, Density):
@@ -43,6 +47,7 @@ class MixtureDensity(Stored, Density):
     array([0.27926])
     """
 
+    @threads.serial_blas()
     def __init__(self, weights: ArrayLike, means: ArrayLike, covariances: ArrayLike) -> None:
         self.weights = _check_weights(weights)
         self.means = _check_means(means, len(self.weights))
@@ -55,9 +60,7 @@ class MixtureDensity(Stored, Density):
         # L⁻ᵀ and Σ⁻¹ of each component: (k, d, d), or (k, d) where they are diagonal.
         self._whiteners = np.array([frame.whitener for frame in frames])
         self._precisions = (
-            self._whiteners**2
-            if self._diagonal
-            else np.einsum("kij,klj->kil", self._whiteners, self._whiteners)
+            self._whiteners**2 if self._diagonal else self._whiteners @ self._transposed
         )
         log_volumes = np.array([frame.log_volume for frame in frames])
         self._log_peaks = np.log(self.weights[present]) - log_volumes - d / 2 * np.log(2 * np.pi)
@@ -91,6 +94,11 @@ class MixtureDensity(Stored, Density):
     def _diagonal(self) -> bool:
         return self.covariances.ndim == 2
 
+    @property
+    def _transposed(self) -> Floats:
+        return self._whiteners if self._diagonal else self._whiteners.swapaxes(1, 2)
+
+    @threads.serial_blas()
     def standardised(self) -> tuple[Frame, "MixtureDensity"]:
         """Coordinates that whiten the mean precision, so that no feature's unit matters."""
         origin = self.means[self.weights.argmax()]
@@ -112,44 +120,48 @@ class MixtureDensity(Stored, Density):
         )
 
     def evaluate(self, points: Floats, order: int) -> Local:
-        k, d = self._centres.shape
-        matrices = order == 2 or (order == 1 and not self._diagonal)
-        rows = max(1, BLOCK_SIZE // (d * max(k, d if matrices else 1)))
-        blocks = [
-            self._evaluate_block(points[first : first + rows], order)
-            for first in range(0, max(len(points), 1), rows)
-        ]
-        return Local(*(np.concatenate(parts) for parts in zip(*blocks, strict=True)))
+        m, d = points.shape
+        shapes = [(m,), (m, d), (m, d), (m, d, d)][: (1, 3, 4)[order]]
+        results = [np.empty(shape) for shape in shapes]
+        for block in self._blocks(m):
+            parts = self._evaluate_block(points[block], order)
+            for result, part in zip(results, parts, strict=False):
+                result[block] = part
+        return Local(*results)
 
     def leaps(self, points: Floats, moves: Floats) -> Floats:
         """Each move, as a share of the longest that cannot pass over a component unseen.
 
         In a component's own metric, that is one standard deviation and half the way to its mean.
         """
-        rows = max(1, BLOCK_SIZE // self._centres.size)
         leaps = np.empty(len(points))
-        for first in range(0, len(points), rows):
-            block = slice(first, first + rows)
+        for block in self._blocks(len(points)):
             offsets = self._centres[:, :, None] - np.ascontiguousarray(points[block].T)
             steps = np.broadcast_to(np.ascontiguousarray(moves[block].T), offsets.shape)
             leaps[block] = (self._lengths(steps) / (1 + self._lengths(offsets) / 2)).max(axis=0)
         return leaps
 
+    def _blocks(self, n_rows: int) -> list[slice]:
+        rows = max(1 if self._diagonal else LEAST_BLOCK_ROWS, BLOCK_SIZE // self._centres.size)
+        return [slice(first, first + rows) for first in range(0, n_rows, rows)]
+
+    @threads.serial_blas()
     def _lengths(self, vectors: Floats) -> Floats:
-        white = self._times_whiteners("kij,kin->kjn", vectors)
+        white = _times(self._transposed, vectors)
         return np.sqrt(np.einsum("kin,kin->kn", white, white))
 
+    @threads.serial_blas()
     def _evaluate_block(self, points: Floats, order: int) -> Local:
         # Points run along the last axis, so that NumPy's inner loops are long.
         with np.errstate(over="ignore", invalid="ignore"):
             offsets = self._centres[:, :, None] - np.ascontiguousarray(points.T)
-            white = self._times_whiteners("kij,kin->kjn", offsets)
+            white = _times(self._transposed, offsets)
             log_terms = self._log_peaks[:, None] - np.einsum("kin,kin->kn", white, white) / 2
         # A squared distance that overflows is a component that contributes nothing.
         lost = ~np.isfinite(log_terms)
         if lost.any():
             log_terms[lost] = -np.inf
-            white.transpose(0, 2, 1)[lost] = 0
+            white.transpose(0, 2, 1)[lost] = offsets.transpose(0, 2, 1)[lost] = 0
         largest = log_terms.max(axis=0)
         positive = largest > -np.inf
         shares = np.exp(log_terms - np.where(positive, largest, 0))
@@ -160,26 +172,46 @@ class MixtureDensity(Stored, Density):
             return Local(log_density)
 
         shares /= total
-        pulls = self._times_whiteners("kij,kjn->kin", white)
+        pulls = _times(self._whiteners, white)
         gradient = np.einsum("kn,kin->ni", shares, pulls, order="F")
-        precision = np.einsum("kn,k...->n...", shares, self._precisions)
-        if self._diagonal:
-            shift = gradient / precision
-        else:
-            shift = np.linalg.solve(precision, gradient[:, :, None])[:, :, 0]
+        shift = self._shift(shares, offsets, gradient)
         if order == 1:
             return Local(log_density, shift, gradient)
 
         spread = (pulls - gradient.T) * np.sqrt(shares)[:, None, :]
-        hessian = np.einsum("kin,kjn->nij", spread, spread)
+        hessian = spread.T @ spread.transpose(2, 0, 1)
+        precision = self._mean_precision(shares)
         hessian -= precision[:, :, None] * np.eye(points.shape[1]) if self._diagonal else precision
         hessian[~positive] = 0
         return Local(log_density, shift, gradient, hessian)
 
-    def _times_whiteners(self, subscripts: str, vectors: Floats) -> Floats:
+    def _mean_precision(self, shares: Floats) -> Floats:
+        mean = shares.T @ self._precisions.reshape(len(shares), -1)
+        return mean.reshape(-1, *self._precisions.shape[1:])
+
+    def _shift(self, shares: Floats, offsets: Floats, gradient: Floats) -> Floats:
         if self._diagonal:
-            return self._whiteners[:, :, None] * vectors
-        return np.einsum(subscripts, self._whiteners, vectors)
+            return gradient / self._mean_precision(shares)
+        if (d := gradient.shape[1]) <= FEW_FEATURES:
+            return self._solve(shares, gradient)
+        # The mean offset is the answer where one covariance rules, as is usual in many dimensions.
+        shift = np.einsum("kn,kin->in", shares, offsets)
+        images = np.einsum("kn,kin->ni", shares, _times(self._precisions, shift))
+        units = np.einsum("kii->i", self._precisions) ** -0.5
+        residuals, sizes = (np.abs(v * units).max(axis=1) for v in (images - gradient, gradient))
+        mixed = np.flatnonzero(~(residuals <= SOLVED * sizes))
+        shift, step = shift.T, 1 + BLOCK_SIZE // d**2
+        for rows in np.split(mixed, np.arange(step, len(mixed), step)):
+            shift[rows] = self._solve(shares[:, rows], gradient[rows])
+        return shift
+
+    def _solve(self, shares: Floats, gradient: Floats) -> Floats:
+        return np.linalg.solve(self._mean_precision(shares), gradient[:, :, None])[:, :, 0]
+
+
+def _times(factors: Floats, vectors: Floats) -> Floats:
+    """Each component's matrix, or diagonal, times its (d, n) vectors."""
+    return factors[:, :, None] * vectors if factors.ndim == 2 else factors @ vectors
 
 
 def _finite(name: str, values: ArrayLike) -> Floats:

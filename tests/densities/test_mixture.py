@@ -48,6 +48,19 @@ def test_derivatives_equal_finite_differences(case):
     assert_allclose(mix.hessian(Q), differences(mix.gradient, Q), atol=tolerance)
 
 
+@pytest.mark.parametrize("gap", [0.3, 3, 30])
+@pytest.mark.parametrize("tied", [True, False])
+def test_shift_in_many_dimensions_solves_its_equation(gap, tied):
+    mix, Q = random_mixture(20, False)
+    covariances = mix.covariances[[0, 0, 0] if tied else [0, 1, 2]]
+    mix = MixtureDensity(mix.weights, gap * mix.means, covariances)
+    Q = Q + mix.means[np.arange(len(Q)) % 3]
+    shares, precisions = softmax(log_terms(mix, Q), axis=0), np.linalg.inv(covariances)
+    pulled = np.einsum("kn,kij,knj->ni", shares, precisions, mix.means[:, None] - Q)
+    pooled = np.einsum("kn,kij->nij", shares, precisions)
+    assert_allclose(mix.shift(Q), np.linalg.solve(pooled, pulled[..., None])[..., 0], atol=1e-10)
+
+
 def test_shift_is_the_em_step_and_climbs(case):
     mix, Q = case
     shares = softmax(log_terms(mix, Q), axis=0)
