@@ -29,6 +29,13 @@ class Weighted(NamedTuple):
     weights: Floats
 
 
+def counted(rows: Rows) -> Weighted:
+    """The rows of positive weight."""
+    if rows.weights is None:
+        return Weighted(rows.points, np.ones(rows.n))
+    return Weighted(rows.points[rows.weights > 0], rows.weights[rows.weights > 0])
+
+
 class Outline(Uncached):
     """Each row of `means` stands for rows that lie within `span` of one another."""
 

@@ -12,18 +12,27 @@ from fastms._stored import Uncached
 from fastms._types import Floats, Indices
 from fastms.blocks import outline
 from fastms.blocks.dataset import Dataset
-from fastms.blocks.outline import Outline, Outliner, Weighted
-from fastms.blocks.source import Block, Reduce, T, joined, total
+from fastms.blocks.digest import digest
+from fastms.blocks.outline import Outline, Outliner, Weighted, counted
+from fastms.blocks.source import Block, MappedSource, Reduce, T, joined, may_be_loaded, total
 from fastms.core import compiled
 from fastms.densities import costs
 from fastms.densities.frame import Frame
 from fastms.densities.lattice import Lattice, Masses, add_masses, spread
-from fastms.densities.rows import Rows, Sums, add_sums, subsample_of, sum_over
+from fastms.densities.rows import (
+    STAND_IN_TOLERANCE,
+    STAND_IN_TREE_TOLERANCE,
+    Rows,
+    Sums,
+    add_sums,
+    subsample_of,
+    sum_over,
+)
 from fastms.densities.sample import Sample, as_rows, fold
 
-OUTLINE_TOLERANCE = 7e-5  # with what a tree may drop, under the 1e-4 of a log density
 SUBSAMPLED_VALUES = 2**23
 MOST_STORED_BYTES = 2**28
+LONG_RUN_ROWS = 2**23
 MOST_ROUND_VALUES = 2**22  # in the sums that one block gives in one round
 
 
@@ -94,8 +103,8 @@ class BlockRows(Uncached, Rows):
             return self._full_sums(queries, power, order, tolerance, log_floors)
         # Queries that leave the lattice seldom need more than the outline.
         outlined = self._outlined()
-        sums = outlined.rows.sums(queries, power, order, tolerance)
-        log_allowed = np.log(OUTLINE_TOLERANCE * sums.kernel) - sums.nearest / 2
+        sums = outlined.rows.sums(queries, power, order, min(tolerance, STAND_IN_TREE_TOLERANCE))
+        log_allowed = np.log(STAND_IN_TOLERANCE * sums.kernel) - sums.nearest / 2
         if len(unsure := np.flatnonzero(outlined.log_errors(queries) > log_allowed)):
             full = self._full_sums(queries[unsure], power, order, tolerance, None)
             for values, better in zip(sums, full, strict=True):
@@ -120,16 +129,30 @@ class BlockRows(Uncached, Rows):
 
     def packed(self) -> Any:
         if self.lattice and self._outliner:
-            return *self.stand_ins.packed(), tuple(self.survey), tuple(self.lattice.masses)
-        if (size := 8 * self.n * self.d) <= MOST_STORED_BYTES:
-            return tuple(self.reduce(_weighted, joined))
-        if self.dataset.source.is_on_cluster:
+            return *self._digest, tuple(self.survey), tuple(self.lattice.masses)
+        source, size = self.dataset.source, 8 * self.n * self.d
+        mapped = isinstance(source, MappedSource)
+        if may_be_loaded(source.shape) if mapped else size <= MOST_STORED_BYTES:
+            return tuple(self.reduce(_weighted, joined, self.n))
+        if mapped or source.is_on_cluster:
+            holder = "a memory map" if mapped else "the cluster"
             raise pickle.PicklingError(
                 f"This model needs all {size / 2**30:,.1f} GiB of its rows to predict, and only "
-                "the cluster holds them. Fit on an array that reads from files, without persist(); "
-                "the pickle then refers to those files."
+                f"{holder} holds them. Fit on a Dask array that reads from files, such as "
+                "da.from_zarr(path) without persist(); the pickle then refers to those files."
             )
         return self
+
+    @cached_property
+    def _digest(self) -> tuple[tuple, tuple | None]:
+        kept, patches = digest(self._reduce_pieces, counted(self._probe).points)
+        return tuple(kept), patches and patches.packed()
+
+    def _reduce_pieces(self, function: Callable[[Rows], T], combine: Callable[[list[T]], T]) -> T:
+        """For a function that needs much room: short pieces, whose results add in long runs."""
+        on_piece = partial(_standardised, self.standardise, function)
+        on_block = partial(_in_pieces, on_piece, combine)
+        return self.dataset.source.reduce(on_block, combine, LONG_RUN_ROWS)
 
     def _outlined(self) -> Outline:
         """No cached property: once found, it travels to the tasks."""
@@ -169,7 +192,7 @@ class BlockRows(Uncached, Rows):
         if self.lattice:
             return None
         prepare = partial(_standardised, self.standardise, _folded)
-        return self.dataset.source.prepared(prepare, 24 * self.n * (self.d + 1))
+        return self.dataset.source.prepared(prepare)
 
     @cached_property
     def _probe(self) -> Rows:
@@ -200,6 +223,10 @@ class OutlinedRows(Rows):
 
 def _standardised(standardise: Standardiser, function: Callable[[Rows], T], block: Block) -> T:
     return function(standardise(block))
+
+
+def _in_pieces(function: Callable[[Block], T], combine: Callable[[list[T]], T], block: Block) -> T:
+    return MappedSource(block.X, block.weights, block.start).reduce(function, combine)
 
 
 def _weighted(rows: Rows) -> Weighted:

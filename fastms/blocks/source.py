@@ -1,5 +1,6 @@
 """Rows that are read a block at a time, and the memory map as the simplest such source."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
@@ -11,6 +12,7 @@ from fastms.core import compiled
 from fastms.densities.sample import as_rows
 
 BLOCK_VALUES = 2**20
+MOST_LOADED_BYTES = 2**32  # for the rows of a memory map, with their tree
 
 T = TypeVar("T")
 # Given a function of each part and one that combines a list of results, the result for all parts.
@@ -37,8 +39,8 @@ class Source(ABC):
         """Combine the blocks' results, in order. Blocks should have `least_rows`, if they can."""
 
     @abstractmethod
-    def prepared(self, prepare: Callable[[Block], Any], size: int) -> Reduce | None:
-        """Reductions over prepared blocks of `size` bytes in all, or None if there is no room."""
+    def prepared(self, prepare: Callable[[Block], Any]) -> Reduce | None:
+        """Reductions over prepared blocks, or None if there is no room for their trees."""
 
     @abstractmethod
     def per_row(
@@ -82,7 +84,9 @@ class MappedSource(Source):
             so_far = combine([so_far, result])
         return so_far
 
-    def prepared(self, prepare: Callable[[Block], Any], size: int) -> Reduce:
+    def prepared(self, prepare: Callable[[Block], Any]) -> Reduce | None:
+        if not may_be_loaded(self.shape):
+            return None
         whole = prepare(self.whole())
         return lambda function, combine: combine([function(whole)])
 
@@ -113,6 +117,15 @@ class MappedSource(Source):
 
     def relabel(self, table: Indices, labels: Indices) -> Indices:
         return compiled.relabel(table, labels)
+
+
+def tree_bytes(shape: tuple[int, ...]) -> int:
+    """What rows of this shape take in memory, with their weights and their tree."""
+    return 24 * (math.prod(shape) + shape[0])
+
+
+def may_be_loaded(shape: tuple[int, ...]) -> bool:
+    return tree_bytes(shape) <= MOST_LOADED_BYTES
 
 
 def total(parts: list[Floats]) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.blocks.dataset import Dataset
-from fastms.blocks.outline import Weighted
+from fastms.blocks.outline import Weighted, counted
 from fastms.blocks.rows import BlockRows, Standardiser
 from fastms.blocks.source import Block, concatenated, joined
 from fastms.core import compiled
@@ -34,7 +34,7 @@ class BlockWindows(Windows):
         dataset, source = self.dataset, self.dataset.source
         size = min(DRAWN_ROWS, max(DRAWN_VALUES // dataset.d, 1024))
         if self.n_counted <= size:
-            points, weights = self.raw.reduce(_counted, joined)
+            points, weights = self.raw.reduce(counted, joined)
             return fold(points, weights / dataset.count_weight)[0]
         starts, weights = np.array(source.reduce(_start_and_weight, concatenated)).T
         bounds = np.append(0, np.cumsum(weights))
@@ -89,12 +89,6 @@ def _labels(label: Callable[[Floats], Indices], block: Block) -> Indices:
     return label(as_rows(block.X))
 
 
-def _counted(rows: Rows) -> Weighted:
-    if rows.weights is None:
-        return Weighted(rows.points, np.ones(rows.n))
-    return Weighted(rows.points[rows.weights > 0], rows.weights[rows.weights > 0])
-
-
 def _start_and_weight(block: Block) -> list[tuple[int, float]]:
     return [(block.start, len(block.X) if block.weights is None else block.weights.sum())]
 
@@ -110,7 +104,7 @@ def _at_marks(starts: Floats, bounds: Floats, marks: Floats, block: Block) -> Fl
 
 
 def _extremes_of(rows: Rows) -> Floats:
-    return _add_extremes([rows.points if rows.weights is None else _counted(rows).points])
+    return _add_extremes([rows.points if rows.weights is None else counted(rows).points])
 
 
 def _add_extremes(parts: list[Floats]) -> Floats:
@@ -132,7 +126,7 @@ def _add_bins(parts: list[Weighted]) -> Weighted:
 
 
 def _members(nodes: Floats, size: float, rows: Rows) -> Floats:
-    return _add_members(nodes, size, [_counted(rows).points])
+    return _add_members(nodes, size, [counted(rows).points])
 
 
 def _add_members(nodes: Floats, size: float, parts: list[Floats]) -> Floats:

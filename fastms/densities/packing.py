@@ -1,11 +1,13 @@
 """A standardised density as a pickle holds it: plain values, and no class that is internal."""
 
+from copy import copy
 from typing import Any
 
 from fastms._stored import restored
 from fastms.densities.adapter import FromMethods, as_density
 from fastms.densities.field import KernelField
 from fastms.densities.protocol import Density, Rescaled
+from fastms.densities.rows import SpreadRows
 
 
 def packed_field(field: Density) -> tuple[str, Any]:
@@ -21,3 +23,12 @@ def unpacked_field(kind: str, stored: Any) -> Density:
     if kind == "kernel":
         return restored(KernelField, stored)
     return as_density(stored).standardised()[1] if kind == "given" else stored
+
+
+def for_climbs(field: KernelField) -> KernelField:
+    """A loaded field that answers everywhere. A first step from afar needs no exact height."""
+    if not isinstance(field.rows, SpreadRows):
+        return field
+    rows = copy(field.rows)
+    rows.strict = False
+    return KernelField(rows, field.count_unit, field.kernel, field.exact)

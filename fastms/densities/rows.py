@@ -10,7 +10,12 @@ from fastms._types import Floats, Indices
 from fastms.core import compiled
 from fastms.densities import costs
 from fastms.densities.lattice import Masses, spread
+from fastms.densities.patches import Patches
 from fastms.densities.sample import Sample, WeightedPoints, drawn_weights, fold
+
+# The share by which what stands for rows may miss their sum. That leaves little of the 1e-4 of a
+# log density to the tree, and none to float32.
+STAND_IN_TOLERANCE, STAND_IN_TREE_TOLERANCE = 9e-5, 1e-7
 
 
 class Sums(NamedTuple):
@@ -57,7 +62,9 @@ def add_sums(parts: Sequence[Sums]) -> Sums:
         scale = np.exp((nearest - part.nearest) / 2)
         factors = scale, scale, scale**2, scale, 0, scale[:, None], scale[:, None, None]
         for total, values, factor in zip(totals, part, factors, strict=True):
-            total += values * factor
+            # Squared distances of 1e300 overflow, in sums that nothing reads so far out.
+            with np.errstate(over="ignore", invalid="ignore"):
+                total += values * factor
     return Sums(*totals)._replace(nearest=nearest)
 
 
@@ -117,20 +124,68 @@ class Rows(WeightedPoints):
 
 
 class SpreadRows(Rows):
-    """The masses of many rows, and a few weighted points that stand for them off the lattice."""
+    """The masses of many rows, and their digest for sums off the lattice: some rows, and boxes.
+
+    `points` holds those rows and the means of the boxes. Unless it is `strict`, a sum that the
+    boxes cannot vouch for is that of their means.
+    """
 
     in_memory = False
 
-    def __init__(self, points: Floats, weights: Floats, survey: tuple, masses: tuple) -> None:
-        super().__init__(points, weights)
-        self.survey, self._masses = costs.Survey(*survey), Masses(*masses)
+    def __init__(
+        self, kept: tuple, patches: tuple | None, survey: tuple, masses: tuple, strict: bool = True
+    ) -> None:
+        self._kept, self._patches = Sample(*kept), Patches(*patches) if patches else None
+        parts = [kept, self._patches.means()] if self._patches else [kept]
+        super().__init__(*map(np.concatenate, zip(*parts, strict=True)))
+        self.survey, self._masses, self.strict = costs.Survey(*survey), Masses(*masses), strict
         self.n = self.survey.n
 
     def masses(self) -> Masses:
         return self._masses
 
+    def sums(
+        self,
+        queries: Floats,
+        power: int | None,
+        order: int,
+        tolerance: float,
+        log_floors: Floats | None = None,
+    ) -> Sums:
+        tolerance = min(tolerance, STAND_IN_TREE_TOLERANCE)
+        if not self._patches or not len(queries):
+            return super().sums(queries, power, order, tolerance)
+        kept = []
+        if len(self._kept.points):
+            kept = [sum_over(self._kept, queries, power, order, tolerance)]
+        rough = add_sums([*kept, sum_over(self._means, queries, power, order, tolerance)])
+        boxed = self._patches.sums(queries, order, rough.nearest, rough.log_counts()[0])
+        own = rough._replace(kernel=boxed.kernel, first=boxed.first, second=boxed.second)
+        whole = add_sums([*kept, own])
+        sums = rough._replace(kernel=whole.kernel, first=whole.first, second=whole.second)
+        if self.strict and (unsure := boxed.error > STAND_IN_TOLERANCE * sums.kernel).any():
+            gaps2 = compiled.nearest(self._means.tree, queries[unsure])[1]
+            raise ValueError(
+                f"This model was loaded from a pickle, which keeps only a digest of its {self.n:,} "
+                f"rows. Their edge is too sharp and dense for it to give the log density within "
+                f"1e-4 at {np.count_nonzero(unsure):,} of these points, the nearest of them about "
+                f"{np.sqrt(gaps2.min()):.3g} bandwidths from the rows. Use the "
+                "fitted model for them, which reads the rows."
+            )
+        missed = boxed.error >= 0.01 * sums.kernel
+        for values, roughly in zip(sums, rough, strict=True):
+            values[missed] = roughly[missed]
+        return sums._replace(slope=sums.kernel)
+
     def packed(self) -> Any:
-        return self.points, self.weights, tuple(self.survey), tuple(self._masses)
+        kept, patches = (self._kept.points, self._kept.weights), self._patches
+        survey, masses = tuple(self.survey), tuple(self._masses)
+        return kept, patches and patches.packed(), survey, masses, self.strict
+
+    @cached_property
+    def _means(self) -> Sample:
+        first = len(self._kept.points)
+        return Sample(self.points[first:], self.all_weights()[first:])
 
 
 def unpacked(stored: Any) -> Rows:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fastms._types import Indices
 from fastms._validation import refuse_other_shapes
-from fastms.blocks.source import Block, MappedSource, Reduce, Source, T
+from fastms.blocks.source import Block, MappedSource, Reduce, Source, T, tree_bytes
 from fastms.core import compiled
 from fastms.distributed import tasks
 from fastms.distributed.tasks import Job, unique_name
@@ -54,8 +54,8 @@ class DaskSource(Source):
         of_chunk = methodcaller("reduce", function, combine, least_rows)
         return self._combine(self._blockwise(of_chunk), combine)
 
-    def prepared(self, prepare: Callable[[Block], Any], size: int) -> Reduce | None:
-        return _Kept(self, prepare).reduce if size <= tasks.room() else None
+    def prepared(self, prepare: Callable[[Block], Any]) -> Reduce | None:
+        return _Kept(self, prepare).reduce if tree_bytes(self.shape) <= tasks.room() else None
 
     def per_row(
         self, function: Callable[[Block], np.ndarray], dtype: type, tail: tuple[int, ...] = ()

@@ -14,13 +14,14 @@ from fastms._stored import restored
 from fastms._types import Floats
 from fastms._validation import check_data, check_flag
 from fastms.bandwidth import resolve_bandwidth
-from fastms.blocks.dataset import Dataset, check_fit_data, comes_in_blocks, map_queries
+from fastms.blocks.dataset import Dataset
 from fastms.core import threads
 from fastms.densities.field import KernelField, fit_field
 from fastms.densities.frame import Frame
 from fastms.densities.kernels import kernel_named
 from fastms.densities.protocol import Density, Local
 from fastms.estimators.base import Estimator
+from fastms.estimators.inputs import check_fit_data, comes_in_blocks, map_queries
 
 
 class KernelDensity(Density, DensityMixin, Estimator):

@@ -19,11 +19,12 @@ from fastms._validation import (
     check_points,
     check_positive,
 )
-from fastms.blocks.dataset import Dataset, check_fit_data, comes_in_blocks, map_queries
+from fastms.blocks.dataset import Dataset
 from fastms.blocks.windows import BlockWindows
 from fastms.core import compiled, threads
 from fastms.densities.sample import Sample, as_rows, fold, safe_unit
 from fastms.estimators.base import Estimator, warn_unconverged
+from fastms.estimators.inputs import check_fit_data, comes_in_blocks, map_queries
 from fastms.modes.centres import NearestCentre, merge_ends
 from fastms.modes.flat import climb_flat
 from fastms.modes.seeds import bin_rows, binning_failed

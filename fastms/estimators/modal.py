@@ -12,7 +12,7 @@ from fastms import blocks
 from fastms._types import Floats, Indices
 from fastms._validation import check_count, check_data
 from fastms.bandwidth import auto
-from fastms.blocks.dataset import Dataset, check_fit_data, comes_in_blocks, map_queries
+from fastms.blocks.dataset import Dataset
 from fastms.blocks.field import BlockField
 from fastms.blocks.members import BlockTree, Members, StoredMembers
 from fastms.core import compiled, threads
@@ -20,7 +20,9 @@ from fastms.densities.field import KernelField
 from fastms.densities.frame import Frame
 from fastms.densities.groups import group_weights
 from fastms.densities.kernels import kernel_named
+from fastms.densities.packing import for_climbs
 from fastms.estimators.base import Estimator, warn_unconverged
+from fastms.estimators.inputs import check_fit_data, comes_in_blocks, map_queries
 from fastms.estimators.kernel_density import KernelDensity, may_use_lattice
 from fastms.modes.basins import MAX_ITER, Atlas, Basins, chart
 from fastms.tree import ClusterTree
@@ -210,7 +212,8 @@ class ModalClustering(ClusterMixin, Estimator):
 
     def _unpack(self, state: dict[str, Any]) -> None:
         if "_atlas" in state:
-            state["_atlas"] = Atlas(state["density_"].standardised()[1], *state["_atlas"])
+            field = for_climbs(state["density_"].standardised()[1])
+            state["_atlas"] = Atlas(field, *state["_atlas"])
             state["_members"] = (members := state.get("_members")) and StoredMembers(*members)
 
 

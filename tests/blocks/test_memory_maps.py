@@ -4,6 +4,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 from fastms import KernelDensity, MeanShift, ModalClustering
 from fastms.blocks import basins, outline, source
@@ -31,15 +32,6 @@ WEIGHTS = {
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     monkeypatch.setattr(source, "BLOCK_VALUES", 2**13)
-
-
-@pytest.fixture
-def mapped(tmp_path):
-    def write(array):
-        np.save(path := tmp_path / f"{len(list(tmp_path.iterdir()))}.npy", array)
-        return np.load(path, mmap_mode="r")
-
-    return write
 
 
 @pytest.mark.parametrize("d", [1, 2, 3, 5])
@@ -120,10 +112,9 @@ def test_saddles_in_empty_gaps_keep_their_heights(mapped, monkeypatch):
     assert_allclose(tree.log_saddle_heights, expected.log_saddle_heights, rtol=0, atol=1e-4)
 
 
-def test_pickle_is_small_and_needs_no_file(mapped, monkeypatch):
+def test_a_loaded_model_predicts_and_cuts(mapped, monkeypatch):
     monkeypatch.setattr(outline, "OUTLINE_ROWS", 2**12)
     model = ModalClustering(0.7, n_clusters=3).fit(mapped(X))
-    assert len(pickle.dumps(model.density_)) < X.nbytes / 2
     loaded = pickle.loads(pickle.dumps(model))
     queries = np.vstack([1.5 * X, FAR])
     assert (loaded.predict(queries) == model.predict(queries)).mean() >= 0.999
@@ -157,6 +148,42 @@ def test_a_writable_map_is_copied(tmp_path):
     kde = KernelDensity(0.5).fit(data)
     data[:] = 0
     assert_allclose(kde.score_samples(FAR), KernelDensity(0.5).fit(X).score_samples(FAR))
+
+
+@pytest.mark.parametrize(
+    ("d", "model", "share"),
+    [
+        (2, MeanShift(bandwidth=2), 1),
+        (5, MeanShift(bin_seeding=True), 1),
+        (5, ModalClustering(1.0), 0.995),
+        (2, ModalClustering(2.5, "triweight", n_clusters=3), 0.999),
+    ],
+    ids=str,
+)
+def test_a_map_too_large_to_load_is_fitted_by_rounds(mapped, monkeypatch, d, model, share):
+    monkeypatch.setattr(source, "MOST_LOADED_BYTES", 0)
+    data = blobs(6000, d)
+    assert_same_clusters(clone(model).fit(mapped(data)), clone(model).fit(data), share)
+
+
+@pytest.mark.resources
+@pytest.mark.parametrize("mode", ["r", "r+"])
+def test_a_map_too_large_to_load_is_never_copied(mapped, monkeypatch, mode):
+    monkeypatch.setattr(source, "MOST_LOADED_BYTES", 2**20)
+    data = mapped(blobs(500_000, 5), mode)
+    tracemalloc.start()
+    MeanShift(bandwidth=3, seeds=data[::125_000]).fit(data)
+    found = KernelDensity(1.0).fit(data).score_samples(data[:5])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < data.nbytes / 3
+    assert_allclose(found, reference.values(data, data[:5], 1.0)[0], rtol=0, atol=1e-4)
+
+
+def test_a_pickle_that_would_load_too_large_a_map_is_refused(mapped, monkeypatch):
+    monkeypatch.setattr(source, "MOST_LOADED_BYTES", 0)
+    with pytest.raises(pickle.PicklingError, match=r"GiB of its rows.*only a memory map"):
+        pickle.dumps(KernelDensity(1.0).fit(mapped(blobs(6000, 5))))
 
 
 @pytest.mark.parametrize("estimator", [ModalClustering, KernelDensity])
