@@ -97,7 +97,7 @@ def _plan(reduce: Reduce, span: _Span) -> dict[int, Floats]:
     box_bytes, row_bytes = 4 * TERMS**rank + 8 * (rank + 1), 8 * (d + 1)
     levels: dict[int, Floats] = {}
     finest, fine = 0, reduce(partial(_count, span, 0, None, 0), _add_counts)
-    exposed, room = counted.keys[:0], math.inf
+    exposed, room = fine.keys[:0], math.inf
     for level in range(MOST_HALVINGS + 1):
         if level > finest:
             around = _around(exposed)
