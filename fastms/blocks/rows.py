@@ -146,7 +146,7 @@ class BlockRows(Uncached, Rows):
     @cached_property
     def _digest(self) -> tuple[tuple, tuple | None]:
         kept, patches = digest(self._reduce_pieces, counted(self._probe).points)
-        return tuple(kept), patches and patches.packed()
+        return tuple(kept), patches.packed() if patches else None
 
     def _reduce_pieces(self, function: Callable[[Rows], T], combine: Callable[[list[T]], T]) -> T:
         """For a function that needs much room: short pieces, whose results add in long runs."""

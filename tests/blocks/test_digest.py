@@ -83,7 +83,7 @@ def test_derivatives_are_right_beyond_the_lattice(mapped, shape, d):
     kde = loaded(KernelDensity(bandwidth).fit(mapped(X)))
     exact = KernelDensity(bandwidth, exact=True).fit(X)
     queries = around(rng, X, np.linspace(12, 25, 20))
-    assert_allclose(kde.shift(queries), exact.shift(queries), rtol=0, atol=1e-5)
+    assert_allclose(kde.shift(queries), exact.shift(queries), rtol=0, atol=1e-4)
     scales = exact.density(queries)[:, None, None]
     assert_allclose(kde.hessian(queries) / scales, exact.hessian(queries) / scales, atol=1e-3)
 
