@@ -57,6 +57,15 @@ def take_strides(
     stall: float,
     height_noise: float,
 ) -> NDArray[np.uint8]: ...
+def trace_rims(
+    sources: Tree,
+    rates: Floats,
+    starts: Floats,
+    targets: Floats,
+    downhill: bool,
+    timing: int,
+    max_steps: int,
+) -> tuple[Floats, NDArray[np.uint8], Indices, Floats]: ...
 
 class TaggedPoints:
     def __init__(self, points: Floats, tags: Indices) -> None: ...
