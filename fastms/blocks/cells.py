@@ -1,7 +1,8 @@
 """Basins on the lattice, for rows in blocks. The labelled cells travel to the blocks.
 
 A few climbs end without entering a labelled cell. One pass, the census, collects those ends and
-weighs the basins. The ends are settled here, and later passes look them up.
+weighs the basins. The ends are settled here, and later passes look them up. Where the source keeps
+the census's notes, the labels need no further pass.
 """
 
 from functools import cached_property, partial
@@ -11,9 +12,9 @@ import numpy as np
 
 from fastms._stored import Uncached
 from fastms._types import Floats, Indices
-from fastms.blocks.outline import Weighted, cell_means
-from fastms.blocks.rows import BlockRows
-from fastms.blocks.source import joined, total
+from fastms.blocks.outline import Weighted, cell_means, counted
+from fastms.blocks.rows import BlockRows, Standardiser
+from fastms.blocks.source import Block, FromNotes, joined, total
 from fastms.core import compiled
 from fastms.densities.groups import group_weights
 from fastms.densities.rows import Rows
@@ -29,43 +30,63 @@ class Census(NamedTuple):
     converged: bool
 
 
-def take_census(rows: BlockRows, cells: Cells, summits: Summits) -> tuple[Floats, Floats, Indices]:
-    """The weight of each summit's basin; then the loose ends, and the summit of each."""
-    census = rows.reduce(partial(_census, cells, summits.points, summits.max_iter), _add_censuses)
+class Notes(NamedTuple):
+    """Where some rows climbed. A place is that of a known summit or, after those, of an end."""
+
+    places: np.ndarray
+    ends: Floats
+
+
+def take_census(
+    rows: BlockRows, cells: Cells, summits: Summits
+) -> tuple[Floats, Floats, Indices, FromNotes | None]:
+    """The weight of each summit's basin; the loose ends, and the summit of each; any notes."""
+    of_block = partial(_census, rows.standardise, cells, summits.points, summits.max_iter)
+    census, from_notes = rows.dataset.source.reduce_noting(of_block, _add_censuses)
     summits.n_iter = max(summits.n_iter, census.n_iter)
     summits.converged &= census.converged
     found = summits.settle(census.ends.points)
     sizes = group_weights(found, census.ends.weights, len(summits.points))
     sizes[: len(census.sizes)] += census.sizes
-    return sizes, census.ends.points, found
+    return sizes, census.ends.points, found, from_notes
 
 
-class CellLabeller(Uncached):
-    """Labels the rows that the census counted, without any sum. Other rows may get −1."""
+class LooseEnds(Uncached):
+    """The ends that the census collected, and their labels."""
 
-    def __init__(
-        self, cells: Cells, modes: Floats, max_iter: int, ends: Floats, labels: Indices
-    ) -> None:
-        self.cells, self.modes, self.max_iter = cells, modes, max_iter
-        self.ends, self.end_labels = ends, labels
+    def __init__(self, points: Floats, labels: Indices) -> None:
+        self.points, self.labels = points, labels
 
-    def __call__(self, _start: int, rows: Rows) -> Indices:
-        labels, notes = np.empty(rows.n, np.int64), _Notes(self.modes, self.max_iter)
-        self.cells.label(rows.points, labels, notes)
-        if not len(notes.ends):
-            return labels
+    def labels_of(self, summit_labels: Indices, notes: Notes) -> Indices:
+        """An end that the census did not see gets −1."""
         found = np.full(len(notes.ends), -1)
-        if len(self.ends):
+        if len(notes.ends) and len(self.points):
             nearest, gaps2 = compiled.nearest(self._tree, notes.ends)
-            found = np.where(gaps2 <= rows.d * SAME_END**2, self.end_labels[nearest], -1)
-        return compiled.relabel(np.append(np.arange(len(self.modes)), found), labels, labels)
+            found = np.where(gaps2 <= notes.ends.shape[1] * SAME_END**2, self.labels[nearest], -1)
+        labels = notes.places.astype(np.int64)
+        return compiled.relabel(np.append(summit_labels, found), labels, labels)
 
     @cached_property
     def _tree(self) -> compiled.Tree:
-        return compiled.Tree(self.ends)
+        return compiled.Tree(self.points)
 
 
-class _Notes(Summits):
+class CellLabeller(NamedTuple):
+    """Labels the rows that the census counted, without any sum. Other rows may get −1."""
+
+    cells: Cells
+    modes: Floats
+    max_iter: int
+    ends: LooseEnds
+
+    def __call__(self, _start: int, rows: Rows) -> Indices:
+        places, recorder = _climbed(self.cells, self.modes, self.max_iter, rows.points)
+        if not len(recorder.ends):
+            return places
+        return self.ends.labels_of(np.arange(len(self.modes)), Notes(places, recorder.ends))
+
+
+class _Recorder(Summits):
     """Stands in for the summits where there are no sums: each loose end counts as a new one."""
 
     def __init__(self, points: Floats, max_iter: int) -> None:
@@ -78,15 +99,27 @@ class _Notes(Summits):
         return np.arange(known, len(self.points))
 
 
-def _census(cells: Cells, summits: Floats, max_iter: int, rows: Rows) -> Census:
+def _climbed(
+    cells: Cells, summits: Floats, max_iter: int, points: Floats
+) -> tuple[Indices, _Recorder]:
+    places, recorder = np.empty(len(points), np.int64), _Recorder(summits, max_iter)
+    cells.label(points, places, recorder)
+    return places, recorder
+
+
+def _census(
+    standardise: Standardiser, cells: Cells, summits: Floats, max_iter: int, block: Block
+) -> tuple[Census, Notes]:
+    """The notes leave out the rows of weight 0."""
+    rows = standardise(block)
     points, weights = rows.points, rows.weights
     if weights is not None and not weights.all():
-        points, weights = points[weights > 0], weights[weights > 0]
-    labels, notes = np.empty(len(points), np.int64), _Notes(summits, max_iter)
-    cells.label(points, labels, notes)
-    sizes = np.bincount(labels, weights, len(notes.points)).astype(np.float64)
-    ends = cell_means(SAME_END, Weighted(notes.ends, sizes[len(summits) :]))
-    return Census(sizes[: len(summits)], ends, notes.n_iter, notes.converged)
+        points, weights = counted(rows)
+    places, recorder = _climbed(cells, summits, max_iter, points)
+    sizes = np.bincount(places, weights, len(recorder.points)).astype(np.float64)
+    ends = cell_means(SAME_END, Weighted(recorder.ends, sizes[len(summits) :]))
+    notes = Notes(places.astype(np.min_scalar_type(len(sizes))), recorder.ends)
+    return Census(sizes[: len(summits)], ends, recorder.n_iter, recorder.converged), notes
 
 
 def _add_censuses(parts: list[Census]) -> Census:

@@ -3,6 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -17,6 +19,8 @@ MOST_LOADED_BYTES = 2**32  # for the rows of a memory map, with their tree
 T = TypeVar("T")
 # Given a function of each part and one that combines a list of results, the result for all parts.
 Reduce = Callable[[Callable[[Any], T], Callable[[list[T]], T]], T]
+# Given a function from a block's notes to its rows' labels, all the labels.
+FromNotes = Callable[[Callable[[Any], Indices]], Any]
 
 
 class Block(NamedTuple):
@@ -37,6 +41,15 @@ class Source(ABC):
         self, function: Callable[[Block], T], combine: Callable[[list[T]], T], least_rows: int = 0
     ) -> T:
         """Combine the blocks' results, in order. Blocks should have `least_rows`, if they can."""
+
+    @abstractmethod
+    def reduce_noting(
+        self, function: Callable[[Block], tuple[T, Any]], combine: Callable[[list[T]], T]
+    ) -> tuple[T, FromNotes | None]:
+        """As `reduce`, where a block also gives notes of a byte or two a row.
+
+        They spare the pass that labels, so a source keeps them if it can at no risk.
+        """
 
     @abstractmethod
     def prepared(self, prepare: Callable[[Block], Any]) -> Reduce | None:
@@ -84,6 +97,25 @@ class MappedSource(Source):
             so_far = combine([so_far, result])
         return so_far
 
+    def reduce_noting(
+        self, function: Callable[[Block], tuple[T, Any]], combine: Callable[[list[T]], T]
+    ) -> tuple[T, FromNotes]:
+        result, notes = self.noted(function, combine)
+        return result, partial(labels_from_notes, notes)
+
+    def noted(
+        self, function: Callable[[Block], tuple[T, Any]], combine: Callable[[list[T]], T]
+    ) -> tuple[T, list[tuple[int, Any]]]:
+        """The combined result, and each block's length and notes."""
+        notes = []
+
+        def noting(block: Block) -> T:
+            result, own = function(block)
+            notes.append((len(block.X), own))
+            return result
+
+        return self.reduce(noting, combine), notes
+
     def prepared(self, prepare: Callable[[Block], Any]) -> Reduce | None:
         if not may_be_loaded(self.shape):
             return None
@@ -93,12 +125,7 @@ class MappedSource(Source):
     def per_row(
         self, function: Callable[[Block], np.ndarray], dtype: type, tail: tuple[int, ...] = ()
     ) -> np.ndarray:
-        if len(self.X) <= self.block_rows:
-            return function(self.whole())
-        out: np.ndarray = np.empty((len(self.X), *tail), dtype)
-        for block in self.batches():
-            out[block.start - self.first :][: len(block.X)] = function(block)
-        return out
+        return _stacked(map(function, self.batches()), (len(self.X), *tail), dtype)
 
     def batches(self) -> Iterator[Block]:
         return self.blocks(self.block_rows)
@@ -117,6 +144,23 @@ class MappedSource(Source):
 
     def relabel(self, table: Indices, labels: Indices) -> Indices:
         return compiled.relabel(table, labels)
+
+
+def labels_from_notes(notes: list[tuple[int, Any]], label: Callable[[Any], Indices]) -> Indices:
+    lengths, parts = zip(*notes, strict=True)
+    return _stacked(map(label, parts), (sum(lengths),), np.int64)
+
+
+def _stacked(parts: Iterator[np.ndarray], shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """The parts end to end, with one of them in memory at a time."""
+    first = next(parts)
+    if len(first) == shape[0]:
+        return first
+    out: np.ndarray = np.empty(shape, dtype)
+    end = 0
+    for part in chain([first], parts):
+        out[end : (end := end + len(part))] = part
+    return out
 
 
 def tree_bytes(shape: tuple[int, ...]) -> int:

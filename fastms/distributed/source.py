@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from operator import methodcaller
+from operator import itemgetter, methodcaller
 from typing import Any
 
 import dask
@@ -12,7 +12,16 @@ import numpy as np
 
 from fastms._types import Indices
 from fastms._validation import refuse_other_shapes
-from fastms.blocks.source import Block, MappedSource, Reduce, Source, T, tree_bytes
+from fastms.blocks.source import (
+    Block,
+    FromNotes,
+    MappedSource,
+    Reduce,
+    Source,
+    T,
+    labels_from_notes,
+    tree_bytes,
+)
 from fastms.core import compiled
 from fastms.distributed import tasks
 from fastms.distributed.tasks import Job, unique_name
@@ -54,6 +63,16 @@ class DaskSource(Source):
         of_chunk = methodcaller("reduce", function, combine, least_rows)
         return self._combine(self._blockwise(of_chunk), combine)
 
+    def reduce_noting(
+        self, function: Callable[[Block], tuple[T, Any]], combine: Callable[[list[T]], T]
+    ) -> tuple[T, FromNotes | None]:
+        """Notes stay beside rows that the cluster holds. Other labels must outlive a cluster."""
+        if not self.is_on_cluster:
+            return self.reduce(partial(_result_of, function), combine), None
+        parts = self._blockwise(methodcaller("noted", function, combine)).persist()
+        result = self._combine(_each(itemgetter(0), parts), combine)
+        return result, partial(_from_notes, parts)
+
     def prepared(self, prepare: Callable[[Block], Any]) -> Reduce | None:
         return _Kept(self, prepare).reduce if tree_bytes(self.shape) <= tasks.room() else None
 
@@ -80,7 +99,7 @@ class DaskSource(Source):
     def relabel(self, table: Indices, labels: da.Array) -> da.Array:
         if np.array_equal(table, np.arange(len(table))):
             return labels
-        return _each(partial(_relabel, table), labels)
+        return _each(partial(_relabel, table), labels, np.int64)
 
     def _blockwise(
         self, function: Callable[[MappedSource], Any], empty: np.ndarray | None = None
@@ -128,11 +147,21 @@ class _Kept:
         return self.source._combine(_each(function, held[1]), combine)
 
 
-def _each(function: Callable[[Any], Any], array: da.Array) -> da.Array:
-    job = Job(function).shared()
-    return da.blockwise(
-        tasks.run, "i", job, None, array, "i", name=unique_name("each"), meta=array._meta
-    )
+def _each(function: Callable[[Any], Any], array: da.Array, dtype: type = object) -> da.Array:
+    job, meta = Job(function).shared(), np.empty(0, dtype)
+    return da.blockwise(tasks.run, "i", job, None, array, "i", name=unique_name("each"), meta=meta)
+
+
+def _from_notes(parts: da.Array, label: Callable[[Any], Indices]) -> da.Array:
+    return _each(partial(_chunk_from_notes, label), parts, np.int64)
+
+
+def _chunk_from_notes(label: Callable[[Any], Indices], part: tuple | None) -> Indices:
+    return np.empty(0, np.int64) if part is None else labels_from_notes(part[1], label)
+
+
+def _result_of(function: Callable[[Block], tuple[T, Any]], block: Block) -> T:
+    return function(block)[0]
 
 
 def _on_chunk(

@@ -71,7 +71,7 @@ def test_climbs_that_end_outside_every_labelled_cell_are_settled(mapped, monkeyp
     monkeypatch.setattr(basins, "take_census", noting)
     data = 10 * X
     model, expected = ModalClustering(0.5).fit(mapped(data)), ModalClustering(0.5).fit(data)
-    [(_, loose_ends, _)] = censuses
+    [(_, loose_ends, _, _)] = censuses
     assert len(loose_ends)
     assert_same_clusters(model, expected, share=1)
 

@@ -7,7 +7,7 @@ from functools import partial
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import Client, wait
+from distributed import Client, futures_of, wait
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
@@ -57,6 +57,19 @@ def test_tasks_get_the_direct_sums_that_they_need(client, data, only_on_cluster,
     found = KernelDensity(0.5).fit(rows).score_samples(da.from_array(queries, (20, -1)))
     expected = KernelDensity(0.5, exact=True).fit(data).score_samples(queries)
     assert_allclose(found, expected, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("weights", [None, np.arange(len(X)) % 3], ids=["none", "some 0"])
+def test_held_rows_with_empty_chunks_and_loose_ends_get_the_labels_of_the_array(client, weights):
+    data = client.persist(da.from_array(10 * X, ((0, 7000, 0, 13_000), -1)) + 0)
+    found, expected = (ModalClustering(0.5).fit(x, sample_weight=weights) for x in (data, 10 * X))
+    assert found.labels_.chunks == data.chunks[:1]
+    assert_same_clusters(found, expected, share=1)
+
+
+def test_labels_of_rows_that_no_cluster_holds_need_no_cluster(client):
+    model = ModalClustering(0.7).fit(da.from_array(X, (5000, -1)))
+    assert not futures_of(model.labels_)
 
 
 def test_a_model_fitted_in_memory_labels_a_dask_array(client):
