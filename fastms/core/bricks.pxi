@@ -3,7 +3,8 @@
 # Space is cut into cells of a third of a bandwidth, and cells into bricks of 17 a side. A point
 # touches the 8 nodes a side of a B-spline of degree 7, so a brick holds 24 nodes a side: all that
 # its own cells touch. Bricks overlap, and no stencil crosses from one to another. Bricks are
-# found by hashing their keys, which are whole numbers held as doubles, never -0.
+# found by hashing their keys, which are whole numbers held as doubles, never -0. Those near the
+# origin are also in a directory, which is quicker.
 
 cdef enum:
     CELLS_PER_UNIT = 3
@@ -11,6 +12,8 @@ cdef enum:
     TAPS = 8
     SIDE = 24
     BATCH = 64  # points that are placed together
+    DIRECTORY_BITS = 15  # shared among the axes
+    NODE_CODES = 1 << 14  # more than a brick has nodes
     NEIGHBOURS = 5  # the bricks along an axis from which one is smoothed
 
 BRICK_CELLS, BRICK_SIDE, CELLS_PER_BANDWIDTH = CELLS, SIDE, CELLS_PER_UNIT
@@ -23,6 +26,7 @@ cdef double ROUNDER = 1.5 * 2.0 ** 52
 cdef struct Index:
     double* keys  # (capacity, d)
     int32_t* slots  # a brick's number plus one
+    int32_t* directory  # the same, at the place that a small key spells
     Size count, capacity
     int shift
 
@@ -57,68 +61,105 @@ cdef int tabulate_spline() except -1:
 
 tabulate_spline()
 
+# By dimension, then by position in a run of points.
+cdef double[4][12] NODE_STRIDES, ENTRY_STRIDES
+
+
+cdef void tabulate_strides() noexcept:
+    cdef Size d, i, later_axes
+    for d in range(1, 4):
+        for i in range(12):
+            later_axes = d - 1 - i % d
+            NODE_STRIDES[d][i] = pow(SIDE, later_axes)
+            ENTRY_STRIDES[d][i] = NODE_CODES << (directory_bits(d) * later_axes)
+
+
+tabulate_strides()
+
 
 cdef inline Size brick_size(Size d) noexcept nogil:
     return SIDE * (SIDE if d > 1 else 1) * (SIDE if d > 2 else 1)
 
 
-cdef inline void spline_weights(double* weights, int table, double within) noexcept nogil:
-    cdef Size p, v
-    cdef vd t = splat_d(within), t2 = t * t, total
-    for v in range(TAPS // LANES_D):
-        total = spline_pair(table, TAPS - 2, v, t)
-        for p in range(TAPS - 4, -1, -2):
-            total = fma_d(total, t2, spline_pair(table, p, v, t))
+cdef inline void spline_weights(double* weights, const vd* table, double within) noexcept nogil:
+    cdef Size p, v, width = TAPS // LANES_D
+    cdef vd t = splat_d(within), total
+    for v in range(width):
+        total = table[(TAPS - 1) * width + v]
+        for p in range(TAPS - 2, -1, -1):
+            total = fma_d(total, t, table[p * width + v])
         store(weights + v * LANES_D, total)
 
 
-cdef inline vd spline_pair(int table, Size p, Size v, vd t) noexcept nogil:
-    return fma_d(
-        load(&SPLINE[table][p + 1][v * LANES_D]), t, load(&SPLINE[table][p][v * LANES_D])
-    )
+cdef inline int directory_bits(Size d) noexcept nogil:
+    return DIRECTORY_BITS // d
 
 
 cdef inline bint place(
     Places* places, Index* index, const double* points, Size count, Size d, bint add
 ) noexcept nogil:
     """Place up to BATCH points. With `add`, return whether all their bricks found room."""
-    cdef double[3 * BATCH] keys, corners
+    cdef double[3 * BATCH] keys, codes
     cdef double[8] rest
-    cdef vd cells, cell, key, rounder = splat_d(ROUNDER), zero = splat_d(0)
-    # Points are spread a little farther out than they are read.
-    cdef double extent = LATTICE_EXTENT * (2 if add else 1)
-    cdef unsigned inside = ALL_LANES, lanes_inside
-    cdef Size i, k, node, brick
+    cdef vd cells, cell, key, code, rounder = splat_d(ROUNDER)
+    cdef double half = 1 << (directory_bits(d) - 1)
+    cdef const int32_t* directory = index.directory
+    cdef uint64_t total
+    cdef Size i, k, brick
     for i in range(vectors_for(count * d, LANES_D)):
         k = i * LANES_D
+        prefetch(points + k + 2 * BATCH * d)
         if k + LANES_D <= count * d:
             cells = load(points + k)
         else:
-            store(rest, zero)
+            store(rest, splat_d(0))
             memcpy(rest, points + k, 8 * (count * d - k))
             cells = load(rest)
         cells = cells * splat_d(CELLS_PER_UNIT)
-        lanes_inside = le_d(cells * cells, splat_d(extent * extent))
-        inside &= lanes_inside
         cell = (cells - splat_d(0.5) + rounder) - rounder
         key = ((cell - splat_d(CELLS // 2)) * splat_d(1.0 / CELLS) + rounder) - rounder
         store(keys + k, key)
-        store(corners + k, cell - key * splat_d(CELLS) + rounder)
         store(places.within + k, cells - cell)
+        # A point's codes add up to its node within the brick, and above that its directory entry.
+        code = if_le_d(
+            key * key, splat_d((half - 1) * (half - 1)),
+            (key + splat_d(half)) * load(&ENTRY_STRIDES[d][k % d]),
+            splat_d(NODE_CODES << DIRECTORY_BITS),
+        )
+        # Beyond the extent, rounding could leave any number here.
+        cell = min_d(max_d(cell - key * splat_d(CELLS), splat_d(0)), splat_d(CELLS))
+        store(codes + k, fma_d(cell, load(&NODE_STRIDES[d][k % d]), code + rounder))
     for i in range(count):
-        places.nodes[i], node = -1, 0
-        for k in range(d if inside != ALL_LANES else 0):
-            node |= not fabs(points[i * d + k] * CELLS_PER_UNIT) <= extent
-        if node:
-            continue
-        brick = find_brick(index, &keys[i * d], d, add)
-        if brick >= 0:
-            for k in range(d):
-                node = node * SIDE + <uint8_t>bits_of(corners[i * d + k])
-            places.nodes[i] = brick * brick_size(d) + node
-        elif add:
-            return False
+        total, brick = 0, -1
+        for k in range(d):
+            total += bits_of(codes[i * d + k]) - bits_of(ROUNDER)
+        if total < NODE_CODES << DIRECTORY_BITS:
+            brick = directory[total // NODE_CODES] - 1
+        if brick < 0 and within_extent(points + i * d, d, add):
+            brick = find_brick(index, &keys[i * d], d, add)
+            if add and brick < 0:
+                return False
+        places.nodes[i] = brick * brick_size(d) + total % NODE_CODES if brick >= 0 else -1
     return True
+
+
+cdef inline bint within_extent(const double* point, Size d, bint spreading) noexcept nogil:
+    """Points are spread a little farther out than they are read."""
+    cdef Size k
+    cdef bint inside = True
+    for k in range(d):
+        inside &= fabs(point[k] * CELLS_PER_UNIT) <= LATTICE_EXTENT * (2 if spreading else 1)
+    return inside
+
+
+cdef inline void enter_brick(Index* index, const double* key, Size d) noexcept nogil:
+    """Put the newest brick in the directory, if it lies near the origin."""
+    cdef Size k, entry = 0, half = 1 << (directory_bits(d) - 1)
+    for k in range(d):
+        if not fabs(key[k]) < half:
+            return
+        entry = 2 * half * entry + half + <Size>key[k]
+    index.directory[entry] = <int32_t>index.count
 
 
 cdef inline Size find_brick(Index* index, const double* key, Size d, bint add) noexcept nogil:
@@ -141,6 +182,7 @@ cdef inline Size find_brick(Index* index, const double* key, Size d, bint add) n
         index.keys[index.count * d + k] = key[k]
     index.count += 1
     index.slots[slot] = <int32_t>index.count
+    enter_brick(index, key, d)
     return index.count - 1
 
 
@@ -160,9 +202,11 @@ cdef class Bricks:
             raise ValueError("A lattice has one to three features, and fewer than 2^30 bricks.")
         cdef int bits = int(8 * capacity + 1023).bit_length()
         self.all_keys = np.empty((capacity, self.d))
-        self.slots = np.zeros(<Size>1 << bits, dtype=np.int32)
+        self.slots = np.zeros((<Size>1 << bits) + (1 << DIRECTORY_BITS), dtype=np.int32)
+        cdef int32_t* slots = <int32_t*>address(self.slots)
         self.index = Index(
-            <double*>address(self.all_keys), <int32_t*>address(self.slots), 0, capacity, 64 - bits
+            <double*>address(self.all_keys), slots, slots + (<Size>1 << bits), 0, capacity,
+            64 - bits,
         )
         for i in range(keys.shape[0]):
             find_brick(&self.index, &keys[i, 0], self.d, True)
@@ -205,17 +249,24 @@ cdef inline void spread_rows(
     cdef double weight
     cdef vd last, plane
     cdef Size at, i, j, k, v
+    # Copies, which the compiler knows that no store below can change.
+    cdef vd[TAPS * TAPS] table
+    cdef double* masses = slab.masses
+    cdef uint8_t* occupied = slab.occupied
+    cdef const double* weights = job.weights
+    for i in range(TAPS * TAPS // LANES_D):
+        table[i] = (<vd*>SPLINE)[i]
     if not place(&places, &slab.index, job.points + first * d, end - first, d, True):
         slab.overflowed = True
         return
     for at in range(end - first):
-        weight = job.weights[first + at] if job.weights else 1
+        weight = weights[first + at] if weights else 1
         if weight == 0 or places.nodes[at] < 0:
             continue
-        slab.occupied[places.nodes[at]] = 1
-        nodes = slab.masses + places.nodes[at]
+        occupied[places.nodes[at]] = 1
+        nodes = masses + places.nodes[at]
         for k in range(d):
-            spline_weights(&taps[k][0], 0, places.within[at * d + k])
+            spline_weights(&taps[k][0], &table[0], places.within[at * d + k])
         for v in range(TAPS // LANES_D):
             last = load(&taps[d - 1][v * LANES_D]) * splat_d(weight)
             for i in range(TAPS if d == 3 else 1):

@@ -1,9 +1,10 @@
-# The nearest source of each query. Ties go to the source that came first.
+# The nearest sources of each query. Ties go to the source that came first.
 
 cdef struct NearestJob:
     Walk walk
     double within
-    int64_t* found
+    Size k  # sources a query
+    int64_t* found  # (m, k)
     double* gaps  # squared
     const double* points  # the queries, where they have no tree
     const int64_t* all_sources
@@ -11,9 +12,34 @@ cdef struct NearestJob:
 
 
 cdef Span nearest_reach(Walk* walk, Size number, Shell* _shell, Worker* _worker) noexcept nogil:
-    cdef double radius = walk.queries.nodes[number].radius
-    cdef double gap = probe(walk.sources, walk.queries.centres + number * walk.queries.d, -1).gap
-    return Span(-1, min(gap + radius, (<NearestJob*>walk).within) * (1 + MARGIN) + radius)
+    cdef NearestJob* job = <NearestJob*>walk
+    cdef double gap, radius = walk.queries.nodes[number].radius
+    cdef const double* centre = walk.queries.centres + number * walk.queries.d
+    if job.k == 1:
+        gap = probe(walk.sources, centre, -1).gap
+    else:
+        gap = gap_to_several(walk.sources, centre, job.k)
+    return Span(-1, min(gap + radius, job.within) * (1 + MARGIN) + radius)
+
+
+cdef double gap_to_several(Points* tree, const double* point, Size k) noexcept nogil:
+    """A distance within which lie k sources: that of the k rows around the point's leaf."""
+    cdef Size i, first, d = tree.d, number = 0
+    cdef Node* node = tree.nodes
+    cdef double farthest2 = 0
+    while node.child:
+        number = node.child + (point[node.axis] > tree.centres[number * d + node.axis])
+        if tree.nodes[number].end - tree.nodes[number].start < k:
+            break
+        node = tree.nodes + number
+    first = min(tree.nodes[number].start, node.end - k)
+    for i in range(first, first + k):
+        farthest2 = max(farthest2, distance2(tree.rows + i * (d + 1), point, d))
+    return sqrt(farthest2)
+
+
+cdef inline vd nearer_number(vd gap, vd number, vd best, vd found) noexcept nogil:
+    return if_le_d(gap, best, if_le_d(best, gap, min_d(found, number), number), found)
 
 
 cdef inline void keep_nearest(
@@ -29,12 +55,28 @@ cdef inline void keep_nearest(
         number = splat_d(numbers[i])
         for v in range(PANEL):
             gap = gaps[i * PANEL + v]
-            found[v] = if_le_d(
-                gap, best[v], if_le_d(best[v], gap, min_d(found[v], number), number), found[v]
-            )
+            found[v] = nearer_number(gap, number, best[v], found[v])
             best[v] = min_d(best[v], gap)
     for v in range(PANEL):
         state[v], state[PANEL + v] = best[v], found[v]
+
+
+cdef inline void keep_several(
+    vd* state, const vd* gaps, Size count, const double* numbers, Size k
+) noexcept nogil:
+    """The same for k ranks, nearest first. A source sinks through them, in all lanes at once."""
+    cdef vd gap, number, best, found, lesser
+    cdef vd* rank
+    cdef Size i, j, v
+    for i in range(count):
+        for v in range(PANEL):
+            gap, number = gaps[i * PANEL + v], splat_d(numbers[i])
+            for j in range(k if le_d(gap, state[2 * (k - 1) * PANEL + v]) else 0):
+                rank = state + 2 * j * PANEL + v
+                best, found = rank[0], rank[PANEL]
+                lesser = nearer_number(gap, number, best, found)
+                rank[0], rank[PANEL] = min_d(gap, best), lesser
+                gap, number = max_d(gap, best), (found - lesser) + number
 
 
 cdef void find_nearest(
@@ -43,7 +85,7 @@ cdef void find_nearest(
 ) noexcept nogil:
     cdef Points* sources = job.walk.sources
     cdef Size d = sources.d, lanes = PANEL * LANES_D, n_panels = vectors_for(count, lanes)
-    cdef Size held = PANEL * (d + 2)  # a panel, then its state
+    cdef Size held = PANEL * (d + 2 * job.k)  # a panel, then its state
     cdef vd* panels = <vd*>reserve(
         worker, FOR_TILE,
         sizeof(vd) * (n_panels * held + BLOCK * (PANEL + 1) + block_vectors(<vd*>NULL, d)),
@@ -55,14 +97,14 @@ cdef void find_nearest(
     cdef vd* block = weights + BLOCK
     cdef vd* state
     cdef double[BLOCK] numbers
-    cdef Size i, at, row, size, start = 0
+    cdef Size i, j, at, row, size, start = 0
     for at in range(n_panels):
         fill_panel(
             panels + at * held, PANEL, rows + at * lanes * stride, NULL, count - at * lanes, stride,
             d, NULL,
         )
-        for i in range(2 * PANEL):
-            panels[at * held + PANEL * d + i] = splat_d(INFINITY)
+        for i in range(2 * job.k * PANEL):
+            panels[at * held + PANEL * d + i] = splat_d(sources.n if i // PANEL % 2 else INFINITY)
     while start < n_chosen and not stopped(worker):
         size = min(<Size>BLOCK, n_chosen - start)
         fill_block(block, weights, sources, chosen + start, size, NULL)
@@ -71,13 +113,17 @@ cdef void find_nearest(
         for at in range(n_panels):
             state = panels + at * held + PANEL * d
             distances_in(gaps, PANEL, panels + at * held, skip(block, 1), size, d, PANEL, False)
-            keep_nearest(state, gaps, size, numbers)
+            if job.k == 1:
+                keep_nearest(state, gaps, size, numbers)
+            else:
+                keep_several(state, gaps, size, numbers, job.k)
         start += BLOCK
     for i in range(count):
         state = skip(panels + i // lanes * held + PANEL * d, i % lanes)
         row = origins[first + i] if origins else first + i
-        job.found[row] = <int64_t>get(state, lanes) if start else -1
-        job.gaps[row] = get(state, 0)
+        for j in range(job.k):
+            job.found[row * job.k + j] = <int64_t>get(state, (2 * j + 1) * lanes) if start else -1
+            job.gaps[row * job.k + j] = get(state, 2 * j * lanes)
 
 
 cdef void nearest_finish(Walk* walk, Size number, Shell* shell, Worker* worker) noexcept nogil:
@@ -103,13 +149,23 @@ def nearest(Tree sources not None, const double[:, ::1] queries not None, double
 
     If that is farther than `within`, the answer may be any other, or -1 at infinity.
     """
+    found, gaps = search_nearest(sources, queries, 1, within)
+    return found.ravel(), gaps.ravel()
+
+
+def neighbours(Tree sources not None, const double[:, ::1] queries not None, Size count):
+    """Each query's `count` nearest sources, or all if they are fewer, and the squared distances."""
+    return search_nearest(sources, queries, max(min(count, sources.tree.n), 1), INFINITY)
+
+
+cdef search_nearest(Tree sources, const double[:, ::1] queries, Size k, double within):
     cdef NearestJob job
     cdef Size m = queries.shape[0], n = sources.tree.n, d = sources.tree.d
-    found, gaps = np.empty(m, dtype=np.int64), np.empty(m)
+    found, gaps = np.empty((m, k), dtype=np.int64), np.empty((m, k))
     job.walk = new_walk(sources, nearest_reach, nearest_finish, 32 if d <= 6 else 128)
-    job.m, job.within = m, within
+    job.m, job.k, job.within = m, k, within
     job.found, job.gaps = <int64_t*>address(found), <double*>address(gaps)
-    if n <= 256 and m and queries.shape[1] == d:  # cheaper than a tree of the queries
+    if n * k <= 256 and m and queries.shape[1] == d:  # cheaper than a tree of the queries
         all_sources = np.arange(n, dtype=np.int64)
         job.points, job.all_sources = &queries[0, 0], <int64_t*>address(all_sources)
         run(nearest_of_few, &job, vectors_for(m, 512), <double>m * (n + 8) * d)

@@ -263,12 +263,12 @@ cdef double sum_group(
 
 
 cdef inline bint floats_suffice(SmoothJob* job, double radius, double nearest) noexcept nogil:
-    """Whether float32 keeps the exponents of the sources that matter within the tolerance."""
+    """Whether float32 keeps the exponents that matter within three times the tolerance."""
     cdef double reach = sqrt(nearest + 9) if job.power == 0 else 1
-    cdef double error = 1e-8 * (radius + reach) * reach * (1 + sqrt(job.walk.sources.d) / 4)
+    cdef double error = 1.3e-7 * (radius + reach) * reach * (1 + sqrt(job.walk.sources.d) / 10)
     # Near its rim a compact kernel's relative error has no bound, which only a step can bear.
     return (
-        job.floats_hold_weights and error < min(job.tolerance, 1e-4)
+        job.floats_hold_weights and error < min(3 * job.tolerance, 1e-3)
         and (job.power == 0 or job.tolerance >= 1e-3)
     )
 

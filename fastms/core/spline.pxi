@@ -30,7 +30,9 @@ cdef inline void read_derivatives(
     cdef Size i, j, k, v
     for k in range(d):
         for p in range(order + 1):
-            spline_weights(&taps[3 - d + k][p][0], first_table if p == 1 else p, within[k])
+            spline_weights(
+                &taps[3 - d + k][p][0], <vd*>(SPLINE + (first_table if p == 1 else p)), within[k]
+            )
     for p in range(3):
         for q in range(3):
             for r in range(3):

@@ -5,7 +5,6 @@ Two nearby ends of equal height are joined if the ridge between them keeps that 
 """
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from fastms._types import Floats, Indices
 from fastms.core import compiled
@@ -115,9 +114,9 @@ def _directions(chords: Floats) -> Floats:
 
 
 def _near_pairs(points: Floats, unit: float) -> Indices:
-    found = KDTree(points).query(points, NEIGHBOURS + 1, distance_upper_bound=REACH * unit)[1]
-    pairs = np.column_stack([np.repeat(np.arange(len(points)), NEIGHBOURS), found[:, 1:].ravel()])
-    return pairs[pairs[:, 1] < len(points)]
+    found, gaps2 = compiled.neighbours(compiled.Tree(points, summed=False), points, NEIGHBOURS + 1)
+    rows, ranks = np.nonzero(gaps2[:, 1:] < (REACH * unit) ** 2)
+    return np.column_stack([rows, found[rows, ranks + 1]])
 
 
 def _most_central_of_highest(summits: Summits, groups: Indices) -> Indices:

@@ -5,7 +5,6 @@ where every point lies far below the saddles. Borůvka's rounds bridge the gaps 
 """
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from fastms._types import Floats, Indices
 from fastms.core import compiled
@@ -20,9 +19,8 @@ MANY_MODES = 1000
 
 def nearest_pairs(points: Floats, queries: Indices, count: int = NEIGHBOURS) -> Indices:
     """Each queried row with itself and with each of its `count` nearest rows."""
-    k = min(count + 1, len(points))
-    found = KDTree(points).query(points[queries], k)[1]
-    return np.column_stack([np.repeat(queries, k), found.ravel()])
+    found = compiled.neighbours(compiled.Tree(points, summed=False), points[queries], count + 1)[0]
+    return np.column_stack([np.repeat(queries, found.shape[1]), found.ravel()])
 
 
 def candidate_pairs(nodes: Witnesses, n_modes: int, log_density: Floats, unit: float) -> Indices:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastms._types import Floats, Indices
+from fastms.core import compiled
 from fastms.modes.graphs import components
 from fastms.tree.passes import Passes
 
@@ -27,11 +28,9 @@ def merge_by_height(passes: Passes, log_heights: Floats) -> Merges:
     """`passes` is a forest, highest pass first."""
     m = len(log_heights)
     n_nodes = max(m, passes.modes.max(initial=0) + 1)
-    elders, parents, ending = list(range(n_nodes)), np.full(n_nodes, -1), np.full(n_nodes, -1)
-    for row, (a, b) in enumerate(passes.modes.tolist()):
-        elder, younger = sorted([find_root(elders, a), find_root(elders, b)])
-        elders[younger] = parents[younger] = elder
-        ending[younger] = row
+    elders, youngers = compiled.join_pairs(passes.modes, n_nodes)[0].T
+    parents, ending = np.full((2, n_nodes), -1)
+    parents[youngers], ending[youngers] = elders, np.arange(len(youngers))
 
     # A mode that no point climbs to has no row; it counts as part of the basin that it joins.
     absorbed = ending[m:]
@@ -52,27 +51,16 @@ def merge_by_height(passes: Passes, log_heights: Floats) -> Merges:
     return merges
 
 
-def find_root(links: list[int], node: int) -> int:
-    """The root of a union-find, halving the path on the way."""
-    while links[node] != node:
-        links[node] = links[links[node]]
-        node = links[node]
-    return node
-
-
 def linkage(merges: Merges, log_top: float) -> Floats:
     """SciPy's linkage matrix on the modes. Roots join last, at distance 1."""
     m = len(merges.parents)
     distances = -np.expm1(merges.log_saddle_heights - log_top) + 0.0
-    links, nodes, counts = list(range(m)), list(range(m)), [1] * m
-    parents = merges.parents.clip(0).tolist()
-    matrix = np.empty((m - 1, 4))
-    for row, mode in enumerate(
-        (1 + np.argsort(-merges.log_saddle_heights[1:], kind="stable")).tolist()
-    ):
-        elder = find_root(links, parents[mode])
-        links[mode] = elder
+    modes = 1 + np.argsort(-merges.log_saddle_heights[1:], kind="stable")
+    roots = compiled.join_pairs(np.column_stack([merges.parents[modes].clip(0), modes]), m)[0]
+    nodes, counts, joined = list(range(m)), [1] * m, []
+    for row, (elder, mode) in enumerate(roots.tolist()):
         counts[elder] += counts[mode]
-        matrix[row] = *sorted([nodes[elder], nodes[mode]]), distances[mode], counts[elder]
+        joined.append((nodes[elder], nodes[mode], counts[elder]))
         nodes[elder] = m + row
-    return matrix
+    table = np.reshape(joined, (-1, 3))
+    return np.column_stack([np.sort(table[:, :2]), distances[modes], table[:, 2]])

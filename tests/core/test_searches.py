@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from scipy.sparse import coo_matrix
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from fastms.core import compiled
@@ -19,6 +21,25 @@ def test_nearest_is_the_first_of_the_closest(d, n):
     expected = cdist(Q, X, "sqeuclidean")
     np.testing.assert_array_equal(found, expected.argmin(axis=1))
     np.testing.assert_array_equal(gaps2, expected.min(axis=1))
+
+
+@pytest.mark.parametrize("d", DIMENSIONS)
+@pytest.mark.parametrize("n", [1, 9, 20, 2000])
+def test_neighbours_come_by_distance_and_then_by_row(d, n):
+    X, Q = np.rint(points(n, d, 0) * 30), np.rint(points(777, d, 1) * 40)
+    found, gaps2 = compiled.neighbours(compiled.Tree(X), Q, 11)
+    expected = cdist(Q, X, "sqeuclidean")
+    np.testing.assert_array_equal(found, expected.argsort(axis=1, kind="stable")[:, :11])
+    np.testing.assert_array_equal(gaps2, np.sort(expected, axis=1)[:, :11])
+
+
+@pytest.mark.parametrize("n_pairs", [0, 150, 2000])
+def test_joined_pairs_give_the_components_and_a_spanning_forest(n_pairs):
+    pairs = np.random.default_rng(0).integers(0, 300, (n_pairs, 2))
+    roots, labels = compiled.join_pairs(pairs, 300)
+    count, expected = connected_components(coo_matrix((np.ones(n_pairs), pairs.T), (300, 300)))
+    np.testing.assert_array_equal(labels, expected)
+    assert np.count_nonzero(roots[:, 0] < roots[:, 1]) == 300 - count
 
 
 @pytest.mark.parametrize("d", DIMENSIONS)

@@ -96,6 +96,15 @@ def test_lone_point_beside_a_crowd_keeps_its_derivatives(on_lattice, d):
     assert_contract(X, 1.0, None, Q=around)
 
 
+@pytest.mark.parametrize("d", [1, 2, 30])
+def test_many_far_queries_keep_the_contract(d):
+    random = np.random.default_rng(0)
+    X, Q = 2 * random.normal(size=(2500, d)), random.normal(size=(10_000, d))
+    Q *= random.uniform(10, 60, (len(Q), 1)) / np.linalg.norm(Q, axis=1, keepdims=True)
+    fast, exact = (KernelDensity(1.0, exact=e).fit(X).score_samples(Q) for e in (False, True))
+    assert_allclose(fast, exact, rtol=0, atol=1e-4)
+
+
 def test_far_tails_in_ten_dimensions():
     random = np.random.default_rng(0)
     X, Q = random.normal(size=(500, 10)), random.normal(0, 1.5, (CHECKED, 10))
