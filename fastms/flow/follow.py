@@ -15,6 +15,7 @@ from fastms.flow.ledger import Ledger
 from fastms.flow.lines import GradientLines
 from fastms.flow.relief import Relief
 from fastms.flow.rest import Outcome
+from fastms.flow.rims import Rims, has_rims
 from fastms.flow.runge_kutta import along
 from fastms.flow.schemes import Walker
 from fastms.flow.tracer import TOLERANCE, Tracer
@@ -45,7 +46,8 @@ def gradient_lines(
         The a of x + a · field(x). Without one, the field's flow is integrated adaptively, to 1e-4
         of the density's length scale.
     max_iter : int
-        The most steps of one line.
+        The most steps of one line. A flow on an Epanechnikov estimate counts them from the last
+        kernel's rim that it crossed.
 
     Returns
     -------
@@ -67,10 +69,12 @@ def gradient_lines(
     if flow != "mean_shift":
         relief.check_metric()
     with relief.threads():
-        if step is None and flow != "mean_shift":
-            lines, outcomes = _integrate(relief, X, flow, max_iter)
-        else:
+        if step is not None or flow == "mean_shift":
             lines, outcomes = _iterate(relief, X, flow, step, max_iter)
+        elif has_rims(relief):
+            lines, outcomes = _cross_rims(relief, X, flow, max_iter)
+        else:
+            lines, outcomes = _integrate(relief, X, flow, max_iter)
     if not lines.converged.all():
         warnings.warn(_explain(outcomes, flow, step, max_iter), ConvergenceWarning, stacklevel=2)
     return lines
@@ -103,6 +107,14 @@ def _iterate(
     converged = walker.outcomes == Outcome.AT_REST
     times = numbers * (step or 1.0)
     return GradientLines(ledger.bounds, vertices, times, converged), walker.outcomes
+
+
+def _cross_rims(
+    relief: Relief, X: Floats, flow: str, max_iter: int
+) -> tuple[GradientLines, Indices]:
+    bounds, moves, times, outcomes = Rims(relief).lines(relief.from_user(X), flow, max_iter)
+    vertices = X.repeat(np.diff(bounds), axis=0) + relief.unit * moves
+    return GradientLines(bounds, vertices, times, outcomes == Outcome.AT_REST), outcomes
 
 
 def _integrate(

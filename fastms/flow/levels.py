@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from fastms.flow.components import GRAZING
 from fastms.flow.projection import Projector
 from fastms.flow.relief import Relief
 from fastms.flow.rest import Outcome
+from fastms.flow.rims import Rims, has_rims
 from fastms.flow.roots import crossings
 from fastms.flow.runge_kutta import along
 from fastms.flow.surface import LANDING
@@ -112,10 +114,17 @@ def _project(relief: Relief, starts: Floats, local: Local, log_levels: Floats) -
 
 def _climb(relief: Relief, starts: Floats, local: Local, log_levels: Floats) -> Floats:
     ends, rising = np.empty_like(starts), log_levels > local.log_density
+    follow = partial(_cross, Rims(relief)) if has_rims(relief) else partial(_follow, relief)
     for sign, rows in (1.0, rising), (-1.0, ~rising):
         if rows.any():
-            ends[rows] = _follow(relief, starts[rows], log_levels[rows], sign)
+            ends[rows] = follow(starts[rows], log_levels[rows], sign)
     return ends
+
+
+def _cross(rims: Rims, starts: Floats, log_levels: Floats, sign: float) -> Floats:
+    ends, log_density, outcomes = rims.ends(starts, log_levels, sign)
+    reached = (outcomes == Outcome.AT_LEVEL) | (sign * (log_density - log_levels) >= -GRAZING)
+    return np.where(reached[:, None], ends, np.nan)
 
 
 def _follow(relief: Relief, starts: Floats, log_levels: Floats, sign: float) -> Floats:

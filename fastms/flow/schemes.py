@@ -15,6 +15,7 @@ from fastms.flow.arrays import batches, dots, eigen, take
 from fastms.flow.projection import Projector
 from fastms.flow.relief import FARTHEST, Relief
 from fastms.flow.rest import Outcome, Rest
+from fastms.flow.rims import Rims, has_rims
 from fastms.flow.tracer import Tracer
 
 ARRIVAL = 1e-6  # in length scales
@@ -127,14 +128,17 @@ class Walker:
         rows = np.flatnonzero(self.outcomes == Outcome.AT_SUMMIT)
         if not len(rows):
             return
-        tracer = Tracer(self.relief, self.points[rows], FINISHING_STEPS)
-        lows = tracer.log_density.copy()
-        tops = tracer.run().log_density
-        outcomes = tracer.outcomes
+        starts = self.points[rows]
+        if has_rims(self.relief):
+            ends, tops, outcomes = Rims(self.relief).ends(starts, np.full(len(rows), np.inf), 1)
+        else:
+            tracer = Tracer(self.relief, starts, FINISHING_STEPS).run()
+            ends, tops, outcomes = tracer.points, tracer.log_density, tracer.outcomes
         if self.flow == "level":
             # A step that failed far below the mode was too large for the slope that it was on.
+            lows = self.relief.log_density(starts)
             near = (tops <= np.logaddexp(lows, self.log_step + math.log(4))) | (tops < lows + 0.1)
             outcomes = np.where(near, outcomes, Outcome.OVERSHOT)
         self.outcomes[rows] = outcomes
         arrived = outcomes == Outcome.AT_REST
-        yield rows[arrived], tracer.points[arrived]
+        yield rows[arrived], ends[arrived]

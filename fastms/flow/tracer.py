@@ -10,14 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fastms._types import Floats, Indices
+from fastms.densities.field import kernel_power
 from fastms.densities.protocol import Local
 from fastms.flow.arrays import batches, dots, take
-from fastms.flow.kinks import WATCH, kinks_of, smooth_tolerance
 from fastms.flow.relief import Relief
 from fastms.flow.rest import ROUNDING, Outcome, Rest
 from fastms.flow.runge_kutta import explicit_step, implicit_step
 
 TOLERANCE = 1e-6  # the error of one step, in length scales
+# A higher derivative of a compact kernel jumps at its rim, and a step across the jump errs by more
+# than it reports. By power, measured to keep whole lines within 1e-4.
+COMPACT_TOLERANCES: dict[int | None, float] = {2: 3e-9, 3: 5e-8}
 ARRIVAL = 1e-5  # from this near its critical point, a line goes straight there
 FAR_TOLERANCE = 1e-3  # what each length scale between a line and the mass adds to 1
 # Strained steps after which a line goes to the implicit pair, besides one for each feature.
@@ -49,13 +52,12 @@ class Tracer:
     ) -> None:
         n = len(starts)
         self.relief, self.max_iter, self.sign = relief, max_iter, sign
-        self.tolerance = smooth_tolerance(relief, tolerance)
+        self.tolerance = min(tolerance, COMPACT_TOLERANCES.get(kernel_power(relief.field), 1))
         self.log_levels = np.full(n, sign * np.inf) if log_levels is None else log_levels
         self.points = starts.copy()
         self._first = local = relief.evaluate(starts, 1)
         self.log_density = local.log_density.copy()
         self._rest = Rest(relief, n, ARRIVAL, sign)
-        self._kinks = kinks_of(relief, starts)
         self._attempts, self._strain = np.zeros(n, np.int64), np.zeros(n, np.int64)
         # The mean shift is a step of about the time that the flow needs to turn.
         gains, speeds = dots(local.shift, local.gradient), dots(local.gradient, local.gradient)
@@ -87,7 +89,7 @@ class Tracer:
         method, order = (implicit_step, 4) if stiff else (explicit_step, 5)
         while len(rows):
             attempt = method(relief, points, local, self._durations[rows], self.sign)
-            errors = attempt.errors / self._allowed_errors(rows, points, local)
+            errors = attempt.errors / self._allowed_errors(points, local)
             leaps = relief.leaps(points, local.shift, attempt.moves)
             excess = np.nan_to_num(np.maximum(errors ** (1 / order), leaps), nan=np.inf)
             self._durations[rows] = attempt.durations * 0.9 / excess.clip(0.2, 5)
@@ -104,10 +106,6 @@ class Tracer:
             steps = Steps(rows[good], *(part.take(good, axis=0) for part in parts))
             yield steps
             arrivals = self._check_ends(steps, take(local, good))
-            if self._kinks is not None and self.sign < 0:
-                due = np.flatnonzero(self._attempts[rows] % WATCH == 0)
-                caught = self._kinks.caught(rows[due], points[due], local.log_density[due])
-                self.outcomes[rows[due[caught]]] = Outcome.AT_REST
 
             going = (self.outcomes[rows] == Outcome.MOVING) & (self._attempts[rows] < self.max_iter)
             if not stiff:
@@ -122,11 +120,8 @@ class Tracer:
                 self.log_density[arrivals.rows] = arrivals.log_density
                 yield arrivals
 
-    def _allowed_errors(self, rows: Indices, points: Floats, local: Local) -> Floats:
-        if self._kinks is None:
-            allowed = self.tolerance * (1 + FAR_TOLERANCE * self.relief.lengths(local.shift))
-        else:
-            allowed = self._kinks.tolerances(rows, local.log_density)
+    def _allowed_errors(self, points: Floats, local: Local) -> Floats:
+        allowed = self.tolerance * (1 + FAR_TOLERANCE * self.relief.lengths(local.shift))
         return allowed + ROUNDING * self.relief.lengths(points)
 
     def _check_ends(self, steps: Steps, local: Local) -> Steps | None:
