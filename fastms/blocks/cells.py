@@ -5,6 +5,7 @@ weighs the basins. The ends are settled here, and later passes look them up. Whe
 the census's notes, the labels need no further pass.
 """
 
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -71,7 +72,8 @@ class LooseEnds(Uncached):
         return compiled.Tree(self.points)
 
 
-class CellLabeller(NamedTuple):
+@dataclass
+class CellLabeller:
     """Labels the rows that the census counted, without any sum. Other rows may get −1."""
 
     cells: Cells

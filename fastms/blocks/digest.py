@@ -8,13 +8,14 @@ are. Where that would take too much room, the halving stops and the boxes stay e
 
 import itertools
 import math
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 from scipy.sparse import csc_array
 
+from fastms._stored import Uncached
 from fastms._types import Floats, Indices, Mask
 from fastms.blocks.outline import Weighted, counted
 from fastms.blocks.source import Reduce, joined
@@ -51,6 +52,25 @@ class _Span(NamedTuple):
         return np.abs(across).max(initial=0)
 
 
+class _Region(Uncached):
+    """Some of the boxes that so many halvings give."""
+
+    def __init__(self, level: int, keys: Floats) -> None:
+        self.level, self.keys = level, keys
+
+    def places(self, points: Floats) -> Indices:
+        """The number of each point's box, or −1."""
+        return self._index.find(_floored(points, self.level))
+
+    @cached_property
+    def _index(self) -> compiled.Bricks:
+        return compiled.Bricks(self.keys)
+
+    @property
+    def centres(self) -> Floats:
+        return (self.keys + 0.5) / 2**self.level
+
+
 class _Counts(NamedTuple):
     keys: Floats
     weights: Floats
@@ -66,17 +86,17 @@ class _Parts(NamedTuple):
 def digest(reduce: Reduce, probe: Floats) -> tuple[Weighted, Patches | None]:
     """The rows that stay as they are, and the boxes of the others."""
     span = _span_of(reduce, probe)
-    levels = _plan(reduce, span)
-    kept, numbers, moments = reduce(partial(_parts, span, levels), _add_parts)
+    regions = _plan(reduce, span)
+    kept, numbers, moments = reduce(partial(_parts, span, regions), _add_parts)
     if not len(numbers):
         return kept, None
     weights = moments[:, 0].copy()
     moments = np.divide(moments, weights[:, None], out=moments).astype(np.float32)
     boxes, end = [], 0
-    for level, keys in levels.items():
-        own = slice(end, end := end + len(keys))
-        boxes.append(Boxes(0.5 / 2**level, (keys + 0.5) / 2**level, weights[own], moments[own]))
-    return kept, Patches(*span, [*boxes])
+    for region in regions:
+        own = slice(end, end := end + len(region.keys))
+        boxes.append(Boxes(0.5 / 2**region.level, region.centres, weights[own], moments[own]))
+    return kept, Patches(*span, boxes)
 
 
 def _span_of(reduce: Reduce, probe: Floats) -> _Span:
@@ -91,33 +111,33 @@ def _span_of(reduce: Reduce, probe: Floats) -> _Span:
     return _Span(np.zeros(d), np.eye(d))
 
 
-def _plan(reduce: Reduce, span: _Span) -> dict[int, Floats]:
-    """The keys of the boxes, by their number of halvings."""
+def _plan(reduce: Reduce, span: _Span) -> list[_Region]:
+    """The boxes of each size, widest first."""
     d, rank = span.axes.shape
     box_bytes, row_bytes = 4 * TERMS**rank + 8 * (rank + 1), 8 * (d + 1)
-    levels: dict[int, Floats] = {}
-    finest, fine = 0, reduce(partial(_count, span, 0, None, 0), _add_counts)
-    exposed, room = fine.keys[:0], math.inf
+    finest, fine = 0, reduce(partial(_count, span, 0, None), _add_counts)
+    regions: list[_Region] = []
+    exposed, room = fine.keys[:0], MOST_BYTES
     for level in range(MOST_HALVINGS + 1):
         if level > finest:
-            around = _around(exposed)
-            finest += max(int(math.log2(MOST_COUNTED / len(around)) / rank), 1)
-            fine = reduce(partial(_count, span, finest, around, level - 1), _add_counts)
+            # One pass counts as many levels as it can.
+            around = _Region(finest, _around(exposed))
+            finest += max(int(math.log2(MOST_COUNTED / len(around.keys)) / rank), 1)
+            fine = reduce(partial(_count, span, finest, around), _add_counts)
         counts = _add_counts([fine._replace(keys=_floored(fine.keys, level - finest))])
-        own = _places(exposed, _floored(counts.keys, -1)) >= 0 if level else slice(None)
-        keys, weights, marks = (part[own] for part in counts)
-        sizes = _distinct(marks) * row_bytes
-        size = np.minimum(sizes, box_bytes).sum()
-        if (room := room + box_bytes * len(exposed) - size if level else MOST_BYTES) < 0:
-            level -= 1
+        sizes = _distinct(counts.marks) * row_bytes
+        if level:
+            sizes[compiled.Bricks(exposed).find(_floored(counts.keys, -1)) < 0] = 0
+            room -= np.minimum(sizes, box_bytes).sum() - box_bytes * len(exposed)
+        if room < 0:
             break
-        keys, weights = keys[sizes > box_bytes], weights[sizes > box_bytes]
+        keys, weights = counts.keys[sizes > box_bytes], counts.weights[sizes > box_bytes]
         covered = _covered(keys, weights, counts)
-        levels[level], exposed = keys[covered], keys[~covered]
-        if not len(exposed):
+        regions.append(_Region(level, keys[covered]))
+        if not len(exposed := keys[~covered]):
             break
-    levels[level] = np.concatenate([levels[level], exposed])
-    return {level: keys for level, keys in levels.items() if len(keys)}
+    regions[-1] = _Region(regions[-1].level, np.concatenate([regions[-1].keys, exposed]))
+    return [region for region in regions if len(region.keys)]
 
 
 def _covered(keys: Floats, weights: Floats, counts: _Counts) -> Mask:
@@ -151,16 +171,12 @@ def _floored(points: Floats, halvings: int) -> Floats:
     return np.floor(points * 2.0**halvings) + 0.0
 
 
-def _places(keys: Floats, wanted: Floats) -> Indices:
-    return compiled.Bricks(keys).find(wanted)
-
-
-def _count(span: _Span, level: int, region: Floats | None, above: int, rows: Rows) -> _Counts:
-    """The boxes of `level` that lie in the `region` of those of the level `above`."""
+def _count(span: _Span, level: int, region: _Region | None, rows: Rows) -> _Counts:
+    """The boxes of `level` that lie in a coarser `region`."""
     points, weights = counted(rows)
     points = span.inside(points)
     if region is not None:
-        wanted = np.flatnonzero(_places(region, _floored(points, above)) >= 0)
+        wanted = np.flatnonzero(region.places(points) >= 0)
         points, weights = points.take(wanted, axis=0), weights[wanted]
     marks = np.uint64(1) << (64 * compiled.hash_rows(points)).astype(np.uint64)
     return _add_counts([_Counts(_floored(points, level), weights, marks)])
@@ -174,17 +190,18 @@ def _add_counts(parts: list[_Counts]) -> _Counts:
     return _Counts(keys.copy(), group_weights(places, counts.weights), marks)
 
 
-def _parts(span: _Span, levels: dict[int, Floats], rows: Rows) -> _Parts:
+def _parts(span: _Span, regions: list[_Region], rows: Rows) -> _Parts:
     points, weights = counted(rows)
     inside = span.inside(points)
     numbers, within, first = np.full(len(points), -1), np.empty(inside.shape), 0
     left = np.arange(len(points))
-    for level, keys in levels.items():
-        scaled = inside.take(left, axis=0) * 2.0**level
-        own = _floored(scaled, 0)
-        found = (places := _places(keys, own)) >= 0
-        numbers[left[found]], within[left] = first + places[found], 2 * (scaled - own) - 1
-        left, first = left[~found], first + len(keys)
+    for region in regions:
+        places = region.places(inside.take(left, axis=0))
+        found, left = left[places >= 0], left[places < 0]
+        scaled = inside.take(found, axis=0) * 2.0**region.level
+        numbers[found] = first + places[places >= 0]
+        within[found] = 2 * (scaled - np.floor(scaled)) - 1
+        first += len(region.keys)
     order = np.argsort(numbers)[len(left) :]
     boxed = _moments(numbers[order], within.take(order, axis=0), weights[order])
     return _Parts(_folded(Weighted(points[left], weights[left])), *boxed)
@@ -209,7 +226,7 @@ def _moments(numbers: Indices, within: Floats, weights: Floats) -> tuple[Indices
 
 
 def _add_parts(parts: list[_Parts]) -> _Parts:
-    numbers = np.unique(np.concatenate([part.numbers for part in parts]))
+    numbers = np.flatnonzero(np.bincount(np.concatenate([part.numbers for part in parts])))
     moments = np.zeros((len(numbers), parts[0].moments.shape[1]))
     for part in parts:
         moments[np.searchsorted(numbers, part.numbers)] += part.moments

@@ -19,15 +19,7 @@ from fastms.core import compiled
 from fastms.densities import costs
 from fastms.densities.frame import Frame
 from fastms.densities.lattice import Lattice, Masses, add_masses, spread
-from fastms.densities.rows import (
-    STAND_IN_TOLERANCE,
-    STAND_IN_TREE_TOLERANCE,
-    Rows,
-    Sums,
-    add_sums,
-    subsample_of,
-    sum_over,
-)
+from fastms.densities.rows import STAND_IN_TOLERANCE, Rows, Sums, add_sums, subsample_of, sum_over
 from fastms.densities.sample import Sample, as_rows, fold
 
 SUBSAMPLED_VALUES = 2**23
@@ -103,7 +95,7 @@ class BlockRows(Uncached, Rows):
             return self._full_sums(queries, power, order, tolerance, log_floors)
         # Queries that leave the lattice seldom need more than the outline.
         outlined = self._outlined()
-        sums = outlined.rows.sums(queries, power, order, min(tolerance, STAND_IN_TREE_TOLERANCE))
+        sums = outlined.rows.sums(queries, power, order, tolerance)
         log_allowed = np.log(STAND_IN_TOLERANCE * sums.kernel) - sums.nearest / 2
         if len(unsure := np.flatnonzero(outlined.log_errors(queries) > log_allowed)):
             full = self._full_sums(queries[unsure], power, order, tolerance, None)

@@ -7,7 +7,7 @@ kernel's greatest pth derivative, for p = TERMS. So each sum comes with a bound 
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -54,7 +54,7 @@ class BoxSums(NamedTuple):
 class Patches:
     """Boxes of several sizes. Their coordinates are (z − origin) · axes, for orthonormal axes."""
 
-    def __init__(self, origin: Floats, axes: Floats, levels: list[tuple]) -> None:
+    def __init__(self, origin: Floats, axes: Floats, levels: Sequence[tuple]) -> None:
         self.origin, self.axes = origin, axes
         self.levels = [Boxes(*level) for level in levels]
 

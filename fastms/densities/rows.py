@@ -13,9 +13,9 @@ from fastms.densities.lattice import Masses, spread
 from fastms.densities.patches import Patches
 from fastms.densities.sample import Sample, WeightedPoints, drawn_weights, fold
 
-# The share by which what stands for rows may miss their sum. That leaves little of the 1e-4 of a
-# log density to the tree, and none to float32.
-STAND_IN_TOLERANCE, STAND_IN_TREE_TOLERANCE = 9e-5, 1e-7
+# The share by which what stands for rows may miss their sum. With what a tree may drop, it is
+# under the 1e-4 of a log density.
+STAND_IN_TOLERANCE = 7e-5
 
 
 class Sums(NamedTuple):
@@ -43,6 +43,9 @@ def sum_over(
     tolerance: float,
     log_floors: Floats | None = None,
 ) -> Sums:
+    if power is None and sample.bands:
+        arguments = queries, power, order, tolerance, log_floors
+        return add_sums([sum_over(band, *arguments) for band in sample.bands])
     scalars, first, second = compiled.smooth_sums(
         sample.tree, queries, power or 0, order, tolerance, log_floors
     )
@@ -152,7 +155,6 @@ class SpreadRows(Rows):
         tolerance: float,
         log_floors: Floats | None = None,
     ) -> Sums:
-        tolerance = min(tolerance, STAND_IN_TREE_TOLERANCE)
         if not self._patches or not len(queries):
             return super().sums(queries, power, order, tolerance)
         kept = []

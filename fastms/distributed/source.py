@@ -148,7 +148,8 @@ class _Kept:
 
 
 def _each(function: Callable[[Any], Any], array: da.Array, dtype: type = object) -> da.Array:
-    job, meta = Job(function).shared(), np.empty(0, dtype)
+    job = Job(function).shared()
+    meta: np.ndarray = np.empty(0, dtype)
     return da.blockwise(tasks.run, "i", job, None, array, "i", name=unique_name("each"), meta=meta)
 
 

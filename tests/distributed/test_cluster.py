@@ -13,6 +13,7 @@ from sklearn.base import clone
 
 from fastms import KernelDensity, MeanShift, ModalClustering
 from fastms.blocks import outline, rows
+from tests import reference
 from tests.blocks.examples import assert_same_clusters, blobs
 
 X = blobs(20_000)
@@ -59,6 +60,7 @@ def test_tasks_get_the_direct_sums_that_they_need(client, data, only_on_cluster,
     assert_allclose(found, expected, rtol=0, atol=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:Sending large graph")
 @pytest.mark.parametrize("weights", [None, np.arange(len(X)) % 3], ids=["none", "some 0"])
 def test_held_rows_with_empty_chunks_and_loose_ends_get_the_labels_of_the_array(client, weights):
     data = client.persist(da.from_array(10 * X, ((0, 7000, 0, 13_000), -1)) + 0)
@@ -93,6 +95,16 @@ def test_a_pickle_predicts_in_a_process_without_dask(client, run_python, tmp_pat
         print("dask" in sys.modules)
     """
     assert run_python(code).strip() == "False"
+
+
+def test_a_pickle_keeps_the_tails_beyond_a_sharp_edge(client, monkeypatch):
+    monkeypatch.setattr(outline, "OUTLINE_ROWS", 2**13)
+    data = 5 * np.random.default_rng(0).random((40_000, 2))
+    stored = pickle.dumps(KernelDensity(1.0).fit(held(client, data)))
+    queries = data[:40] + np.geomspace(4, 1e5, 40)[:, None] * [0, 1]
+    expected = reference.values(data, queries, 1.0)[0]
+    assert len(stored) < data.nbytes
+    assert_allclose(pickle.loads(stored).score_samples(queries), expected, rtol=0, atol=1e-4)
 
 
 def test_a_pickle_that_would_need_too_many_of_the_clusters_rows_is_refused(client, monkeypatch):
