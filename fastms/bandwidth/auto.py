@@ -57,7 +57,8 @@ def choose_from(
         rung, threshold = _rung_for(rungs, n_clusters), 0.0
     else:
         rung, threshold = _clearest(rungs, summary.shares, growth)
-    return for_kernel(rung.view.bandwidth(rung.width), d, power), threshold * math.sqrt(copies)
+    bandwidth = for_kernel(rung.view.bandwidth(rung.width), len(rung.view.spreads), power)
+    return bandwidth, threshold * math.sqrt(copies)
 
 
 def ladders(summary: Summary, least_modes: int = 1) -> tuple[list[Rung], float, float]:

@@ -18,7 +18,7 @@ UNEQUAL_SPREADS = 2
 UNRELATED_SPREADS = 15
 MOST_AXES = 10
 MOST_DIMENSIONS = 20  # beyond which only the principal axes are tried
-WIDE = 10  # the bandwidth along the other axes, in their joint standard deviations
+WIDE = 1000  # the bandwidth along the other axes, in their joint standard deviations
 
 
 class View(NamedTuple):

@@ -181,7 +181,7 @@ cdef Plan smooth_alone(Walk* walk, Size number, Worker* worker) noexcept nogil:
             log_floor = rows[i * (d + 1) + d]
             if not job.has_floors:
                 log_floor = probe(walk.sources, rows + i * (d + 1), 0).log_sum
-            if log_floor < LEAST_ALONE_LOG_SUM:
+            if log_floor < LEAST_ALONE_LOG_SUM + log_below(max(job.heaviest, 1.0)):
                 return UNDECIDED
             in_floats &= log_floor > -15
             reaches[i] = gaussian_reach(job, walk.sources.sums[d], log_floor)

@@ -21,6 +21,7 @@ from fastms.densities.lattice import ROUGHEST_STEP, ROUGHEST_VALUE, Lattice
 from fastms.densities.protocol import Density, Local
 from fastms.densities.rows import Rows, Sums, unpacked
 from fastms.densities.sample import as_counts, as_rows
+from fastms.densities.subspace import Subspace, find_subspace
 
 
 class KernelField(Stored, Density):
@@ -78,6 +79,14 @@ class KernelField(Stored, Density):
         possible = self.kernel.power is None and self.rows.d <= 3 and not self.exact
         return self._lattice if possible and self.rows.survey.favours_lattice(n_queries) else None
 
+    @cached_property
+    def reduced(self) -> "Reduced | None":
+        """The same estimate in fewer dimensions, if its rows allow it and a climb would gain."""
+        rows = self.rows
+        wanted = rows.in_memory and rows.d > 3 and rows.n > costs.SMALL_CLIMB_ROWS
+        found = wanted and not (self.exact or self.kernel.power) and find_subspace(rows.points)
+        return Reduced(self, *found) if found else None
+
     def read(self, lattice: Lattice, points: Floats, order: int, roughest: float) -> Local:
         """From the lattice, and from the direct sum where the lattice does not reach."""
         totals, slopes, bends = lattice.read(points, order, roughest)
@@ -131,10 +140,41 @@ class KernelField(Stored, Density):
 
     def _pack(self, state: dict[str, Any]) -> None:
         state.pop("_lattice", None)
+        state.pop("reduced", None)
         state["kernel"], state["rows"] = self.kernel.name, self.rows.packed()
 
     def _unpack(self, state: dict[str, Any]) -> None:
         state["kernel"], state["rows"] = kernel_named(state["kernel"]), unpacked(state["rows"])
+
+
+class Reduced:
+    """A Gaussian field whose rows lie in a subspace, as `field` in that subspace's coordinates."""
+
+    def __init__(self, full: KernelField, subspace: Subspace, inside: Floats) -> None:
+        self._subspace = subspace
+        # A twin of `full`, which holds this object: a cycle would keep the rows in memory.
+        self._full, self.field = (
+            KernelField(rows, full.count_unit, full.kernel, full.exact)
+            for rows in (full.rows, Rows(inside, full.rows.weights))
+        )
+
+    def project(self, points: Floats) -> Floats:
+        """Points that climb as these do. From far across it, the rows' small offsets matter."""
+        inside, gaps2 = self._subspace.project(points)
+        if len(far := np.flatnonzero(gaps2 > 1)):
+            stepped = points[far] + self._full.evaluate(points[far], 1).shift
+            inside[far] = self._subspace.project(stepped)[0]
+        return inside
+
+    def lift(self, inside: Floats) -> tuple[Floats, Floats]:
+        """The highest point of the full field across each of these, and its log density."""
+        points = self._subspace.lift(inside)
+        points += self._subspace.across(self._full.direct(points, 1, costs.EXACT_TOLERANCE).shift)
+        return points, self._full.direct(points, 0, costs.EXACT_TOLERANCE).log_density
+
+
+def reduced_field(field: Density) -> Reduced | None:
+    return field.reduced if isinstance(field, KernelField) else None
 
 
 def kernel_power(field: Density) -> int | None:

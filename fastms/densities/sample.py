@@ -10,6 +10,8 @@ from fastms._types import Floats, Indices
 from fastms.core import compiled
 from fastms.densities.groups import group_weights
 
+BAND_OCTAVES = 200  # the core keeps kernel values down to 2^−500 of the largest
+
 
 def as_rows(X: np.ndarray) -> Floats:
     """X in the layout that the core takes; X itself if it has that layout."""
@@ -49,6 +51,15 @@ class Sample(WeightedPoints, Uncached):
     @cached_property
     def tree(self) -> compiled.Tree:
         return compiled.Tree(self.points, self.weights)
+
+    @cached_property
+    def bands(self) -> list["Sample"]:
+        """Parts of like weight, if weights span too far for one Gaussian sum; otherwise none."""
+        if self.weights is None or self.weights.max() / 2.0**BAND_OCTAVES < self.weights.min():
+            return []
+        octaves = np.frexp(self.weights)[1]
+        bands = (octaves - octaves.min()) // BAND_OCTAVES
+        return [Sample(self.points[bands == b], self.weights[bands == b]) for b in np.unique(bands)]
 
     def window_sums(self, queries: Floats, radius: float) -> Floats:
         """Rows (Σ w x, Σ w) over the points within `radius` of each query."""

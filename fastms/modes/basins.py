@@ -8,7 +8,7 @@ import numpy as np
 from fastms._stored import Uncached
 from fastms._types import Floats, Indices, Mask
 from fastms.core import compiled
-from fastms.densities.field import KernelField
+from fastms.densities.field import KernelField, Reduced, reduced_field
 from fastms.densities.groups import group_weights
 from fastms.densities.protocol import Density
 from fastms.densities.sample import as_rows
@@ -76,6 +76,8 @@ class Atlas(Uncached):
         """Climb from each point. A mode that no row reached counts as the nearest that one did."""
         if max(points.max(), -points.min()) > self.horizon:
             points = points / np.maximum(np.abs(points).max(axis=1) / self.horizon, 1)[:, None]
+        if reduced := self.field.reduced:
+            return self._in_subspace.labels(reduced.project(points))
         terrain = terrain_of(self.field, len(points))
         summits = Summits(terrain, self.max_iter)
         summits.add(self.modes, np.zeros(len(self.modes)), self.rates)
@@ -90,6 +92,13 @@ class Atlas(Uncached):
             labels = _settle(terrain, summits, points)
         return labels if len(summits.points) == len(self.modes) else self._table(summits)[labels]
 
+    @cached_property
+    def _in_subspace(self) -> "Atlas":
+        reduced = self.field.reduced
+        assert reduced is not None
+        modes, stalls = reduced.project(self.modes), reduced.project(self.stalls)
+        return Atlas(reduced.field, modes, self.rates, stalls, self.owners, self.max_iter)
+
     def _table(self, summits: Summits) -> Indices:
         known = np.arange(len(self.modes))
         nearest = compiled.nearest(self.tree, summits.points[len(known) :])[0]
@@ -101,6 +110,8 @@ def find_basins(field: Density, starts: Floats | None = None, max_iter: int = MA
     if starts is None:
         assert isinstance(field, KernelField)
         return chart(field, max_iter)[0]
+    if reduced := reduced_field(field):
+        return _lifted(reduced, find_basins(reduced.field, reduced.project(starts), max_iter))[0]
     summits = Summits(terrain_of(field, len(starts)), max_iter)
     labels = _settle(summits.terrain, summits, as_rows(starts))
     kept, table = rank(summits, group_weights(labels, None, len(summits.points)) > 0)
@@ -109,6 +120,11 @@ def find_basins(field: Density, starts: Floats | None = None, max_iter: int = MA
 
 def chart(field: KernelField, max_iter: int) -> tuple[Basins, Atlas]:
     """The basins of the field's own rows."""
+    if reduced := field.reduced:
+        basins, inner = chart(reduced.field, max_iter)
+        basins, order = _lifted(reduced, basins)
+        stalls = reduced.lift(inner.stalls)[0], np.argsort(order)[inner.owners]
+        return basins, Atlas(field, basins.modes, inner.rates[order], *stalls, max_iter)
     rows, cells = field.rows, None
     summits = Summits(terrain := terrain_of(field, rows.n), max_iter)
     if isinstance(terrain, LatticeTerrain) and terrain.lattice.favours_cells(rows.n):
@@ -133,6 +149,14 @@ def chart(field: KernelField, max_iter: int) -> tuple[Basins, Atlas]:
     if rows.weights is not None and len(unplaced := np.flatnonzero(labels < 0)):
         labels[unplaced] = atlas.labels(rows.points[unplaced])
     return basins_of(summits, kept, labels), atlas
+
+
+def _lifted(reduced: Reduced, basins: Basins) -> tuple[Basins, Indices]:
+    """The basins of the full field, and the order in which it takes the modes."""
+    modes, log_heights = reduced.lift(basins.modes)
+    order = _by_height(modes, log_heights)
+    labels = compiled.relabel(np.argsort(order), basins.labels)
+    return basins._replace(modes=modes[order], log_heights=log_heights[order], labels=labels), order
 
 
 def _settle(

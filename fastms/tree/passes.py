@@ -13,7 +13,7 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.core import compiled
-from fastms.densities.field import kernel_power
+from fastms.densities.field import kernel_power, reduced_field
 from fastms.densities.protocol import Density
 from fastms.modes import find_basins
 from fastms.modes.graphs import best_of_each, highest_forest, highest_forests
@@ -48,6 +48,12 @@ def highest_passes(field: Density, modes: Floats, witnesses: Witnesses) -> Passe
     m, d = modes.shape
     if m < 2:
         return Passes(np.empty((0, 2), np.int64), np.empty((0, d)), np.empty(0))
+    if reduced := reduced_field(field):
+        inside = witnesses._replace(points=reduced.project(witnesses.points))
+        passes = highest_passes(reduced.field, reduced.project(modes), inside)
+        points, log_heights = reduced.lift(passes.points)
+        order = np.argsort(-log_heights, kind="stable")
+        return Passes(passes.modes[order], points[order], log_heights[order])
     search = _Search(field, modes, witnesses)
     log_density = field.evaluate(search.points, 0).log_density
     segments = candidate_pairs(Witnesses(search.points, search.basins), m, log_density, search.unit)

@@ -89,6 +89,16 @@ def test_weights_may_span_a_hundred_orders(exact):
     assert_contract(X, 0.2, np.where(X[:, 0] > 0, 1e-70, 1e30), exact=exact)
 
 
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize("d", [1, 2, 10])
+def test_weights_may_span_the_range_of_floats(d, exact):
+    X = mixture(6000, d)
+    X[:, 0] = np.random.default_rng(0).uniform(0, 200, len(X))
+    stepped, falling = np.where(X[:, 0] > 20, 1e-300, 1), np.exp(-3.5 * X[:, 0])
+    for weights in stepped, falling:
+        assert_contract(X, 0.7, weights, exact=exact)
+
+
 @pytest.mark.parametrize("d", [1, 2, 3])
 def test_lone_point_beside_a_crowd_keeps_its_derivatives(on_lattice, d):
     X = np.vstack([np.full(d, 50.13), mixture(3000, d)])

@@ -1,0 +1,80 @@
+"""A few axes that hold all the rows, to within a small part of a bandwidth.
+
+Constant and collinear features leave such a subspace, and so does a bandwidth that is very wide
+along most axes. A Gaussian sum then factors into the sum within it and one kernel across it.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fastms._types import Floats
+from fastms.core import threads
+from fastms.densities.costs import probe_rows
+
+MOST_AXES = 16
+PROBES = 64
+BLOCK_VALUES = 2**17
+# Of the distances across it, in bandwidths. The mean square is the typical error of an exponent.
+FARTHEST, MOST_MEAN_SQUARE = 0.02, 1e-5
+
+
+class Subspace(NamedTuple):
+    origin: Floats
+    axes: Floats  # (q, d), orthonormal
+
+    @threads.serial_blas()
+    def project(self, points: Floats) -> tuple[Floats, Floats]:
+        """The coordinates within it, and the squared distances across it."""
+        inside, gaps2 = np.empty((len(points), len(self.axes))), np.empty(len(points))
+        for rows in _blocks(points):
+            offsets = points[rows] - self.origin
+            inside[rows] = offsets @ self.axes.T
+            offsets -= inside[rows] @ self.axes
+            gaps2[rows] = np.einsum("ij,ij->i", offsets, offsets)
+        return inside, gaps2
+
+    @threads.serial_blas()
+    def lift(self, inside: Floats) -> Floats:
+        return self.origin + inside @ self.axes
+
+    @threads.serial_blas()
+    def across(self, vectors: Floats) -> Floats:
+        return vectors - vectors @ self.axes.T @ self.axes
+
+
+def find_subspace(points: Floats) -> tuple[Subspace, Floats] | None:
+    """One of fewer dimensions, if there is any, and the points' coordinates in it."""
+    chosen = probe_rows(len(points))
+    probe = points[chosen[:: 1 + len(chosen) // PROBES]]
+    origin = probe[np.abs(probe - np.median(probe, axis=0)).max(axis=1).argmin()]
+    subspace = Subspace(origin, np.empty((0, len(origin))))
+    while (wider := _widened(subspace, probe)) is not None:
+        subspace = wider
+        inside, gaps2 = subspace.project(points)
+        strays = np.flatnonzero(~(gaps2 <= FARTHEST**2))
+        if not len(strays):
+            return (subspace, inside) if gaps2.mean() <= MOST_MEAN_SQUARE else None
+        probe = points[strays[:: 1 + len(strays) // PROBES]]
+    return None
+
+
+def _widened(subspace: Subspace, points: Floats) -> Subspace | None:
+    """With axes towards the farthest points until none is left out; None if too many or none."""
+    known, most = len(subspace.axes), min(len(subspace.origin) - 1, MOST_AXES)
+    offsets = subspace.across(points - subspace.origin)
+    while (gaps2 := np.einsum("ij,ij->i", offsets, offsets)).max() > FARTHEST**2:
+        if len(subspace.axes) == most:
+            return None
+        # Twice across, so that the rounding of a far point does not tilt its axis.
+        axis = subspace.across(offsets[gaps2.argmax()])
+        axis /= np.sqrt(np.square(axis).sum())
+        subspace = subspace._replace(axes=np.vstack([subspace.axes, axis]))
+        offsets -= np.outer((offsets * axis).sum(axis=1), axis)
+    return subspace if len(subspace.axes) > known else None
+
+
+def _blocks(points: Floats) -> Iterator[slice]:
+    step = 1 + BLOCK_VALUES // points.shape[1]
+    return (slice(start, start + step) for start in range(0, len(points), step))
