@@ -50,6 +50,12 @@ def test_stored_tree_of_each_format_gives_its_stored_answers(number):
     assert_allclose(tree_answers(tree), expected, rtol=1e-10, atol=1e-14)
 
 
+@pytest.mark.parametrize("number", range(1, _stored.FORMAT + 1))
+def test_stored_digest_of_each_format_gives_the_answers_of_its_rows(number):
+    model, queries, expected = loaded((FOLDER / f"format{number}" / "digest.pickle").read_bytes())
+    assert_allclose(model.score_samples(queries), expected, rtol=0, atol=1e-4)
+
+
 @pytest.mark.parametrize("kind", ["estimate", "mixture", "own"])
 def test_tree_of_any_density_names_nothing_internal(kind):
     X = mixture(200, 2)

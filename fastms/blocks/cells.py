@@ -13,9 +13,9 @@ import numpy as np
 
 from fastms._stored import Uncached
 from fastms._types import Floats, Indices
-from fastms.blocks.outline import Weighted, cell_means, counted
 from fastms.blocks.rows import BlockRows, Standardiser
 from fastms.blocks.source import Block, FromNotes, joined, total
+from fastms.blocks.weighted import Weighted, cell_means, counted
 from fastms.core import compiled
 from fastms.densities.groups import group_weights
 from fastms.densities.rows import Rows

@@ -17,13 +17,12 @@ from scipy.sparse import csc_array
 
 from fastms._stored import Uncached
 from fastms._types import Floats, Indices, Mask
-from fastms.blocks.outline import Weighted, counted
 from fastms.blocks.source import Reduce, joined
+from fastms.blocks.weighted import Weighted, counted, folded
 from fastms.core import compiled, threads
 from fastms.densities.groups import group_weights
 from fastms.densities.patches import TERMS, Boxes, Patches
 from fastms.densities.rows import Rows
-from fastms.densities.sample import fold
 
 MOST_BYTES = 2**27  # beyond what the widest boxes take
 MOST_COUNTED = 2**20  # boxes in one pass
@@ -204,7 +203,7 @@ def _parts(span: _Span, regions: list[_Region], rows: Rows) -> _Parts:
         first += len(region.keys)
     order = np.argsort(numbers)[len(left) :]
     boxed = _moments(numbers[order], within.take(order, axis=0), weights[order])
-    return _Parts(_folded(Weighted(points[left], weights[left])), *boxed)
+    return _Parts(folded(Weighted(points[left], weights[left])), *boxed)
 
 
 def _moments(numbers: Indices, within: Floats, weights: Floats) -> tuple[Indices, Floats]:
@@ -230,9 +229,4 @@ def _add_parts(parts: list[_Parts]) -> _Parts:
     moments = np.zeros((len(numbers), parts[0].moments.shape[1]))
     for part in parts:
         moments[np.searchsorted(numbers, part.numbers)] += part.moments
-    return _Parts(_folded(joined([part.kept for part in parts])), numbers, moments)
-
-
-def _folded(rows: Weighted) -> Weighted:
-    sample = fold(*rows)[0]
-    return Weighted(sample.points.copy(), sample.all_weights())
+    return _Parts(folded(joined([part.kept for part in parts])), numbers, moments)

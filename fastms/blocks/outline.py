@@ -6,34 +6,20 @@ they are. The others become the means of small cells.
 
 import math
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from fastms._stored import Uncached
 from fastms._types import Floats
 from fastms.blocks.source import joined
-from fastms.core import compiled
+from fastms.blocks.weighted import Weighted, cell_means
 from fastms.densities import costs
-from fastms.densities.groups import group_means
 from fastms.densities.lattice import SPACING, Lattice
 from fastms.densities.rows import Rows, sum_over
 from fastms.densities.sample import Sample
 
 OUTLINE_ROWS = 2**18
 BANDS_AN_OCTAVE = 8
-
-
-class Weighted(NamedTuple):
-    points: Floats
-    weights: Floats
-
-
-def counted(rows: Rows) -> Weighted:
-    """The rows of positive weight."""
-    if rows.weights is None:
-        return Weighted(rows.points, np.ones(rows.n))
-    return Weighted(rows.points[rows.weights > 0], rows.weights[rows.weights > 0])
 
 
 class Outline(Uncached):
@@ -92,9 +78,3 @@ class Outliner:
     def _outline(self, fringe: Weighted, rest: Weighted) -> Outline:
         span = self.side * math.sqrt(self.d)
         return Outline(cell_means(0, fringe), cell_means(self.side, rest), span)
-
-
-def cell_means(side: float, rows: Weighted) -> Weighted:
-    """The mean and the weight of the rows in each cell of a grid; with side 0, of equal rows."""
-    places = compiled.group_rows(rows.points, side, rows.weights > 0)[1]
-    return Weighted(*group_means(places, *rows))

@@ -13,8 +13,9 @@ from fastms._types import Floats, Indices
 from fastms.blocks import outline
 from fastms.blocks.dataset import Dataset
 from fastms.blocks.digest import digest
-from fastms.blocks.outline import Outline, Outliner, Weighted, counted
+from fastms.blocks.outline import Outline, Outliner
 from fastms.blocks.source import Block, MappedSource, Reduce, T, joined, may_be_loaded, total
+from fastms.blocks.weighted import Weighted, counted
 from fastms.core import compiled
 from fastms.densities import costs
 from fastms.densities.frame import Frame
@@ -117,7 +118,7 @@ class BlockRows(Uncached, Rows):
     @cached_property
     def stand_ins(self) -> Rows:
         """A bounded number of rows for sums off the lattice: all of them, or their outline."""
-        return self._outlined().rows if self._outliner else Rows(*self.reduce(_weighted, joined))
+        return self._outlined().rows if self._outliner else Rows(*self.reduce(counted, joined))
 
     def packed(self) -> Any:
         if self.lattice and self._outliner:
@@ -125,7 +126,7 @@ class BlockRows(Uncached, Rows):
         source, size = self.dataset.source, 8 * self.n * self.d
         mapped = isinstance(source, MappedSource)
         if may_be_loaded(source.shape) if mapped else size <= MOST_STORED_BYTES:
-            return tuple(self.reduce(_weighted, joined, self.n))
+            return tuple(self.reduce(counted, joined, self.n))
         if mapped or source.is_on_cluster:
             holder = "a memory map" if mapped else "the cluster"
             raise pickle.PicklingError(
@@ -219,10 +220,6 @@ def _standardised(standardise: Standardiser, function: Callable[[Rows], T], bloc
 
 def _in_pieces(function: Callable[[Block], T], combine: Callable[[list[T]], T], block: Block) -> T:
     return MappedSource(block.X, block.weights, block.start).reduce(function, combine)
-
-
-def _weighted(rows: Rows) -> Weighted:
-    return Weighted(rows.points, rows.all_weights())
 
 
 def _drawn(share: float, rows: Rows) -> Weighted:

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from fastms import _progress
 from fastms._types import Floats, Indices
-from fastms.blocks.outline import Weighted
 from fastms.blocks.rows import BlockRows
 from fastms.blocks.source import joined
+from fastms.blocks.weighted import Weighted, counted, folded
 from fastms.core import compiled
 from fastms.densities.groups import group_weights
 from fastms.densities.rows import Rows
@@ -59,15 +59,14 @@ def settle_rows(
 
 
 def _first_of(size: int, rows: Rows) -> Weighted:
-    return _add_first(size, [Weighted(rows.points, rows.all_weights())])
+    return _add_first(size, [counted(rows)])
 
 
 def _add_first(size: int, parts: list[Weighted]) -> Weighted:
     """The distinct rows that would come first in the waves."""
-    sample = fold(*joined(parts))[0]
-    weights = sample.all_weights()
-    first = np.argsort(compiled.hash_rows(sample.points) / weights)[:size]
-    return Weighted(sample.points[first], weights[first])
+    points, weights = folded(joined(parts))
+    first = np.argsort(compiled.hash_rows(points) / weights)[:size]
+    return Weighted(points[first], weights[first])
 
 
 def _look_ahead(lookaheads: list[Lookahead], rows: Rows) -> tuple[np.ndarray, np.ndarray]:

@@ -8,9 +8,9 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.blocks.dataset import Dataset
-from fastms.blocks.outline import Weighted, counted
 from fastms.blocks.rows import BlockRows, Standardiser
 from fastms.blocks.source import Block, concatenated, joined
+from fastms.blocks.weighted import Weighted, counted, folded
 from fastms.core import compiled
 from fastms.densities.frame import Frame
 from fastms.densities.rows import Rows
@@ -120,9 +120,7 @@ def _bins(size: float, rows: Rows) -> Weighted:
 
 
 def _add_bins(parts: list[Weighted]) -> Weighted:
-    sample = fold(*joined(parts))[0]
-    assert sample.weights is not None
-    return Weighted(sample.points.copy(), sample.weights)
+    return folded(joined(parts))
 
 
 def _members(nodes: Floats, size: float, rows: Rows) -> Floats:

@@ -25,8 +25,8 @@ def unpacked_field(kind: str, stored: Any) -> Density:
     return as_density(stored).standardised()[1] if kind == "given" else stored
 
 
-def for_climbs(field: KernelField) -> KernelField:
-    """A loaded field that answers everywhere. A first step from afar needs no exact height."""
+def lenient(field: KernelField) -> KernelField:
+    """A loaded field that refuses no query, for climbs and searches that only pass far out."""
     if not isinstance(field.rows, SpreadRows):
         return field
     rows = copy(field.rows)

@@ -16,6 +16,7 @@ from fastms.densities.sample import Sample, WeightedPoints, drawn_weights, fold
 # The share by which what stands for rows may miss their sum. With what a tree may drop, it is
 # under the 1e-4 of a log density.
 STAND_IN_TOLERANCE = 7e-5
+ROUGH_ERROR = 0.1  # boxes that may be further off than this do no better than their means
 
 
 class Sums(NamedTuple):
@@ -166,15 +167,8 @@ class SpreadRows(Rows):
         whole = add_sums([*kept, own])
         sums = rough._replace(kernel=whole.kernel, first=whole.first, second=whole.second)
         if self.strict and (unsure := boxed.error > STAND_IN_TOLERANCE * sums.kernel).any():
-            gaps2 = compiled.nearest(self._means.tree, queries[unsure])[1]
-            raise ValueError(
-                f"This model was loaded from a pickle, which keeps only a digest of its {self.n:,} "
-                f"rows. Their edge is too sharp and dense for it to give the log density within "
-                f"1e-4 at {np.count_nonzero(unsure):,} of these points, the nearest of them about "
-                f"{np.sqrt(gaps2.min()):.3g} bandwidths from the rows. Use the "
-                "fitted model for them, which reads the rows."
-            )
-        missed = boxed.error >= 0.01 * sums.kernel
+            self._refuse(queries[unsure])
+        missed = boxed.error >= ROUGH_ERROR * sums.kernel
         for values, roughly in zip(sums, rough, strict=True):
             values[missed] = roughly[missed]
         return sums._replace(slope=sums.kernel)
@@ -183,6 +177,15 @@ class SpreadRows(Rows):
         kept, patches = (self._kept.points, self._kept.weights), self._patches
         survey, masses = tuple(self.survey), tuple(self._masses)
         return kept, patches and patches.packed(), survey, masses, self.strict
+
+    def _refuse(self, queries: Floats) -> None:
+        gap = np.sqrt(compiled.nearest(self._means.tree, queries)[1].min())
+        raise ValueError(
+            f"This model was loaded from a pickle, which keeps only a digest of its {self.n:,} "
+            "rows. Their edge is too sharp and dense for that to give the log density within 1e-4 "
+            f"at {len(queries):,} of the points, the nearest about {gap:.3g} bandwidths from the "
+            "rows. For those, fit on the rows again with this model's bandwidth_."
+        )
 
     @cached_property
     def _means(self) -> Sample:

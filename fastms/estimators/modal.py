@@ -14,13 +14,14 @@ from fastms._validation import check_count, check_data
 from fastms.bandwidth import auto
 from fastms.blocks.dataset import Dataset
 from fastms.blocks.field import BlockField
-from fastms.blocks.members import BlockTree, Members, StoredMembers
+from fastms.blocks.members import Members, StoredMembers
+from fastms.blocks.tree import BlockTree
 from fastms.core import compiled, threads
 from fastms.densities.field import KernelField
 from fastms.densities.frame import Frame
 from fastms.densities.groups import group_weights
 from fastms.densities.kernels import kernel_named
-from fastms.densities.packing import for_climbs
+from fastms.densities.packing import lenient
 from fastms.estimators.base import Estimator, warn_unconverged
 from fastms.estimators.inputs import check_fit_data, comes_in_blocks, map_queries
 from fastms.estimators.kernel_density import KernelDensity, may_use_lattice
@@ -212,7 +213,7 @@ class ModalClustering(ClusterMixin, Estimator):
 
     def _unpack(self, state: dict[str, Any]) -> None:
         if "_atlas" in state:
-            field = for_climbs(state["density_"].standardised()[1])
+            field = lenient(state["density_"].standardised()[1])
             state["_atlas"] = Atlas(field, *state["_atlas"])
             state["_members"] = (members := state.get("_members")) and StoredMembers(*members)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastms import KernelDensity, ModalClustering
+from fastms import KernelDensity, ModalClustering, project_to_level
 from fastms.blocks import digest, outline, rows, source
 from tests import reference
 
@@ -149,3 +149,18 @@ def test_predict_answers_where_the_density_is_refused(mapped, monkeypatch):
     aside = np.abs(queries[:, 0]) > np.abs(queries[:, 1]) / 2
     assert_array_equal(copy.predict(queries)[aside], model.predict(queries)[aside])
     assert copy.predict(queries).min() >= 0
+
+
+@pytest.mark.parametrize("room", [2**17, digest.MOST_BYTES])
+def test_a_loaded_tree_has_the_saddle_of_an_empty_gap(mapped, monkeypatch, room):
+    monkeypatch.setattr(digest, "MOST_BYTES", room)
+    X = with_hole(np.random.default_rng(0), 40_000, 2)
+    tree, expected = loaded(ModalClustering(0.6).fit(mapped(X))).tree_, ModalClustering(0.6).fit(X)
+    assert_within_contract(tree.log_saddle_heights, expected.tree_.log_saddle_heights)
+
+
+def test_flows_follow_a_loaded_density(mapped):
+    X = with_hole(np.random.default_rng(0), 40_000, 2)
+    kde, expected = loaded(KernelDensity(1.0).fit(mapped(X))), KernelDensity(1.0).fit(X)
+    found, wanted = (project_to_level(each, 1.5 * X[:9], 0.01) for each in (kde, expected))
+    assert_allclose(found, wanted, atol=1e-4)

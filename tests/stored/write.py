@@ -5,6 +5,7 @@ Run it once for each new format number. The folders of earlier formats stay as t
 
 import pickle
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -21,10 +22,19 @@ def tree_answers(tree):
     return np.concatenate([np.ravel(part) for part in (*arrays, *cuts)])
 
 
-def store(folder, model, *checks):
+def store(folder, model, *checks, name=None):
     # Protocol 3 names modules in plain text. Every NumPy reads the name that NumPy 1 gave.
     stored = pickle.dumps((model, *checks), protocol=3).replace(b"cnumpy._core.", b"cnumpy.core.")
-    (folder / f"{type(model).__name__}.pickle").write_bytes(stored)
+    (folder / f"{name or type(model).__name__}.pickle").write_bytes(stored)
+
+
+def store_digest(folder):
+    """A model of a memory map with too many rows to keep."""
+    with TemporaryDirectory() as scratch:
+        np.save(path := Path(scratch, "X.npy"), np.random.default_rng(0).random((2**21, 1)))
+        model = KernelDensity(0.1).fit(np.load(path, mmap_mode="r"))
+        queries = np.array([[0.5], [1.1], [2], [-30], [100]])
+        store(folder, model, queries, model.score_samples(queries), name="digest")
 
 
 def main():
@@ -42,6 +52,7 @@ def main():
         store(folder, model, queries, answers(model, queries))
     tree = ModalClustering(0.6).fit(X, sample_weight=weights).tree_
     store(folder, tree, tree_answers(tree))
+    store_digest(folder)
 
 
 if __name__ == "__main__":
