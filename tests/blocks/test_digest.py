@@ -88,10 +88,11 @@ def test_derivatives_are_right_beyond_the_lattice(mapped, shape, d):
     assert_allclose(kde.hessian(queries) / scales, exact.hessian(queries) / scales, atol=1e-3)
 
 
-def test_light_rows_beside_heavy_ones_keep_their_density(mapped):
+@pytest.mark.parametrize("heavy", [1e30, 1e250])
+def test_light_rows_beside_heavy_ones_keep_their_density(mapped, heavy):
     rng = np.random.default_rng(0)
-    X = rng.random((40_000, 2)) * [30, 3]
-    weights = np.where(X[:, 0] < 4.5, 1e30, 1)
+    X = rng.random((40_000, 2)) * [60, 2]
+    weights = np.where(X[:, 0] < 4.5, heavy, 1)
     kde = loaded(KernelDensity(1.0).fit(mapped(X), sample_weight=weights))
     expected = KernelDensity(1.0, exact=True).fit(X, sample_weight=weights).score_samples(X[:100])
     assert_within_contract(kde.score_samples(X[:100]), expected)
