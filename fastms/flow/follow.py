@@ -23,6 +23,8 @@ from fastms.flow.tracer import TOLERANCE, Tracer
 FLOWS = ("mean_shift", "gradient", "log_gradient", "level", "projection")
 # The flow of ∇f spends its time in the tail, where a small slip makes it much earlier or later.
 GRADIENT_TOLERANCE = 1e-8
+# Of a sum that may be dropped. Near a mode, a line moves as the square root of the level.
+SHARES = {"gradient": 1e-8, "log_gradient": 1e-5, "level": 1e-9}
 
 
 def gradient_lines(
@@ -122,7 +124,7 @@ def _integrate(
 ) -> tuple[GradientLines, Indices]:
     n, d = X.shape
     tolerance = GRADIENT_TOLERANCE if flow == "gradient" else TOLERANCE
-    tracer = Tracer(relief, relief.from_user(X), max_iter, tolerance)
+    tracer = Tracer(relief.within(SHARES[flow]), relief.from_user(X), max_iter, tolerance)
     starts, first_heights = tracer.points.copy(), tracer.log_density.copy()
     rounds = list(tracer.steps())
     ledger = Ledger(n, [steps.rows for steps in rounds])

@@ -11,13 +11,12 @@ from fastms._types import Floats
 from fastms.densities.protocol import Local
 from fastms.flow.arrays import batches, norms
 from fastms.flow.components import Components
+from fastms.flow.rays import N_RAYS, aimed, fanned
 from fastms.flow.relief import Relief
 from fastms.flow.surface import RAY_SAMPLES, cast, distances, land, nearest, slide
 
 # A foot needs no rivals if the level set bends, and the move leaps, by less than these.
 SURE_BEND, SURE_LEAP = 0.5, 0.25
-N_RAYS, MOST_FANS = 24, 4
-FAN_REACH = 3.0  # in length scales
 RAY_LENGTH = 1.3  # times the best distance so far: a ray seldom hits the nearest point itself
 KEPT_HITS = 6
 SAME_PLACE = 0.25  # hits closer together than this share of their distance lead to one foot
@@ -39,7 +38,7 @@ class Projector:
         leaps = relief.leaps(points, local.shift, np.nan_to_num(feet - points))
         unsure = (bends > SURE_BEND) | (leaps > SURE_LEAP)
         rising = log_levels > local.log_density
-        values_each = MOST_FANS * N_RAYS * RAY_SAMPLES * relief.d
+        values_each = N_RAYS * (RAY_SAMPLES if relief.d <= 2 else 2) * relief.d
         for rows in batches(np.flatnonzero(unsure & rising), values_each):
             feet[rows] = self._up(
                 points[rows], local.log_density[rows], log_levels[rows], feet[rows]
@@ -62,7 +61,7 @@ class Projector:
         radii = norms(rivals[:, 1] - points)
         rivals = self._keep_connected(points, floors, rivals, radii)
         radii = np.fmin(norms(nearest(points, rivals) - points), radii)
-        others = self._from_rays(points, RAY_LENGTH * radii, log_levels)
+        others = self._from_rays(points, RAY_LENGTH * radii, log_levels, 1)
         others = self._keep_connected(points, floors, others, radii * (1 - 1e-9))
         found[rows] = nearest(points, np.hstack([rivals, others]))
         return found
@@ -88,7 +87,7 @@ class Projector:
         radii = np.nan_to_num(RAY_LENGTH * norms(feet - points), nan=1)
         rows = np.arange(len(points))
         for _ in range(MOST_DOUBLINGS):
-            rivals = self._from_rays(points[rows], radii[rows], log_levels[rows])
+            rivals = self._from_rays(points[rows], radii[rows], log_levels[rows], -1)
             feet[rows] = nearest(points[rows], np.hstack([feet[rows, None], rivals]))
             # The rays have to reach well beyond the best foot, or a nearer one may lie between.
             wanted = RAY_LENGTH * norms(feet[rows] - points[rows])
@@ -110,16 +109,14 @@ class Projector:
             kept[rows[joined], columns[joined]] = rivals[rows[joined], columns[joined]]
         return kept
 
-    def _from_rays(self, points: Floats, lengths: Floats, log_levels: Floats) -> Floats:
+    def _from_rays(self, points: Floats, lengths: Floats, log_levels: Floats, sign: float) -> Floats:
         """The feet to which the nearest hits in different places lead, (n, KEPT_HITS, d)."""
         d = self.relief.d
-        rays = _directions(d)
-        fans = np.arange(len(rays)) % MOST_FANS
-        # Longer rays spread farther apart, so more fans join in, each with its own sample points.
-        starts = np.where(
-            (fans * FAN_REACH <= lengths[:, None])[:, :, None], points[:, None], np.nan
-        )
-        spans = lengths[:, None, None] * (rays * (1 + fans / MOST_FANS / RAY_SAMPLES)[:, None])
+        if d <= 2:
+            spans = fanned(lengths, d)
+        else:
+            spans = lengths[:, None, None] * aimed(self.relief, points, lengths / RAY_LENGTH, sign)
+        starts = np.where(np.isnan(spans), np.nan, points[:, None])
         hits = self._cast(starts, spans, log_levels)
         kept = np.empty((len(points), KEPT_HITS, d))
         for column in range(KEPT_HITS):
@@ -140,15 +137,3 @@ class Projector:
         starts = np.where(np.isnan(landed), starts, landed)
         feet[rows, columns] = slide(self.relief, points[rows], starts, log_levels[rows])[0]
         return feet
-
-
-def _directions(d: int) -> Floats:
-    """Fixed unit vectors, on no axis or diagonal. Consecutive ones belong to different fans."""
-    count = N_RAYS * MOST_FANS
-    if d == 1:
-        return np.repeat([[1.0], [-1.0]], MOST_FANS, axis=0)
-    if d == 2:
-        angles = 2 * np.pi * (np.arange(count) + 0.3) / count
-        return np.column_stack([np.cos(angles), np.sin(angles)])
-    vectors = np.random.default_rng(0).normal(size=(count, d))
-    return vectors / norms(vectors)[:, None]

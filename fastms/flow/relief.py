@@ -6,6 +6,7 @@ the offset and the unit. Errors are measured in the density's standard coordinat
 detail has size 1 in every direction.
 """
 
+import copy
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -15,13 +16,17 @@ from numpy.typing import ArrayLike
 from fastms._types import Floats
 from fastms._validation import check_points
 from fastms.core import threads
+from fastms.densities import costs
 from fastms.densities.adapter import as_density
+from fastms.densities.field import KernelField
 from fastms.densities.frame import Frame
 from fastms.densities.mixture import MixtureDensity
 from fastms.densities.protocol import NOT_ASKED, Local
+from fastms.densities.sample import as_rows
 from fastms.flow.arrays import norms
 
 FARTHEST = 1e50  # in length scales; products of several such lengths are still numbers
+FINE_SHARE = 1e-11  # of a sum that may be dropped, where differences or roots are taken
 
 
 class Relief:
@@ -35,6 +40,13 @@ class Relief:
         self.shape = Frame(np.zeros(self.d), self.frame.scale / self.unit)
         self._round = self.shape.scale.ndim == 1 and bool((self.shape.scale == 1).all())
         self._log_volume = self.frame.log_volume
+        self._share, self._off_lattice = FINE_SHARE, False
+
+    def within(self, share: float, off_lattice: bool = False) -> "Relief":
+        """The same, but a large estimate's direct sums may miss by this share."""
+        other = copy.copy(self)
+        other._share, other._off_lattice = share, off_lattice
+        return other
 
     def threads(self) -> AbstractContextManager[None]:
         """The density's own `n_jobs`, for all the work that is done on it."""
@@ -69,7 +81,7 @@ class Relief:
 
     def evaluate(self, points: Floats, order: int) -> Local:
         """The user's log density, with its shift and derivatives in u."""
-        local = self.field.evaluate(np.ascontiguousarray(self.standard(points)), order)
+        local = self.evaluate_standard(self.standard(points), order)
         log_density = local.log_density - self._log_volume
         if self._round or order == 0:
             return Local(log_density, *local[1:])
@@ -79,6 +91,18 @@ class Relief:
             self.shape.gradients(local.gradient),
             self.shape.hessians(local.hessian) if order == 2 else NOT_ASKED,
         )
+
+    def evaluate_standard(self, standard: Floats, order: int) -> Local:
+        """As `field.evaluate`, where the size of the batch would set the accuracy of the sums."""
+        field, standard = self.field, as_rows(standard)
+        if not isinstance(field, KernelField) or field.exact:
+            return field.evaluate(standard, order)
+        small = field.rows.n <= costs.SMALL_ROWS and len(standard) * field.rows.n <= costs.SMALL_PAIRS
+        if small:
+            return field.direct(standard, order, costs.EXACT_TOLERANCE)
+        if not self._off_lattice and field.lattice_for(len(standard)):
+            return field.evaluate(standard, order)
+        return field.direct(standard, order, self._share)
 
     def log_density(self, points: Floats) -> Floats:
         """At points of any shape (..., d)."""

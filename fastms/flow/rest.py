@@ -10,7 +10,8 @@ from enum import IntEnum
 import numpy as np
 
 from fastms._types import Floats, Indices, Mask
-from fastms.flow.arrays import batches, eigen, norms
+from fastms.flow.arrays import batches, norms
+from fastms.flow.curvature import MOST_DENSE_FEATURES, Hessians
 from fastms.flow.relief import Relief
 
 ON_THE_POINT = 1e-8  # in length scales
@@ -40,19 +41,20 @@ class Rest:
         due = np.flatnonzero(short & (lengths <= self._gates[rows]))
         self._gates[rows[~short]] = np.inf
         self._gates[rows[due]] = lengths[due] / 2
-        resting, moves = np.zeros(len(rows), bool), [points[:0]]
-        for part in batches(due, self.relief.d**2):
-            resting[part], found = self._newton(self.relief.standard(points[part]))
-            moves.append(found[resting[part]])
-        return resting, np.concatenate(moves)
+        resting, moves = np.zeros(len(rows), bool), np.zeros_like(points)
+        for part in batches(due, MOST_DENSE_FEATURES * self.relief.d):
+            resting[part], moves[part] = self._newton(self.relief.standard(points[part]))
+        return resting, moves[resting]
 
     def _newton(self, standard: Floats) -> tuple[Mask, Floats]:
-        local = self.relief.field.evaluate(standard, 2)
-        curvatures, axes = eigen(local.hessian)
-        slopes = np.einsum("kij,ki->kj", axes, local.gradient)
-        limits = np.where(self.sign * curvatures < 0, self.tolerance, ON_THE_POINT)
-        near = np.abs(slopes) < limits * np.abs(curvatures)
-        level = np.abs(slopes) <= ROUNDING * (1 + norms(standard))[:, None]
-        along = -np.divide(slopes, curvatures, out=np.zeros_like(slopes), where=near)
-        moves = self.relief.shape.vectors(np.einsum("kij,kj->ki", axes, along))
-        return (near | level).all(axis=1), moves
+        hessians = Hessians(self.relief.evaluate_standard, norms, standard)
+        resting, moves = np.empty(len(standard), bool), np.empty_like(standard)
+        for rows, curvatures, axes in hessians.spectra():
+            slopes = np.einsum("kij,ki->kj", axes, hessians.local.gradient[rows])
+            limits = np.where(self.sign * curvatures < 0, self.tolerance, ON_THE_POINT)
+            near = np.abs(slopes) < limits * np.abs(curvatures)
+            level = np.abs(slopes) <= ROUNDING * (1 + norms(standard[rows]))[:, None]
+            along = -np.divide(slopes, curvatures, out=np.zeros_like(slopes), where=near)
+            resting[rows] = (near | level).all(axis=1)
+            moves[rows] = np.einsum("kij,kj->ki", axes, along)
+        return resting, self.relief.shape.vectors(moves)

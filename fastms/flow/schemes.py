@@ -11,7 +11,8 @@ import numpy as np
 
 from fastms._types import Floats, Indices, Mask
 from fastms.densities.protocol import Local
-from fastms.flow.arrays import batches, dots, eigen, take
+from fastms.flow.arrays import batches, dots, norms, take
+from fastms.flow.curvature import MOST_DENSE_FEATURES, Hessians
 from fastms.flow.projection import Projector
 from fastms.flow.relief import FARTHEST, Relief
 from fastms.flow.rest import Outcome, Rest
@@ -95,7 +96,7 @@ class Walker:
             rises, gains = reached.log_density - local.log_density, np.exp(log_gains)
             outcome = np.array([np.expm1(rises), np.exp(rises) * dots(reached.gradient, moves)])
             planned = (np.abs(outcome / gains - 1) < SURPRISE).all(axis=0)
-        for part in batches(np.flatnonzero(~planned & ~stopped), self.relief.d**2):
+        for part in batches(np.flatnonzero(~planned & ~stopped), MOST_DENSE_FEATURES * self.relief.d):
             stopped[part] = self._below_summit(points[part], np.logaddexp(0, log_gains[part]))
         ends[stopped] = np.nan
         self.outcomes[rows[stopped]] = Outcome.AT_SUMMIT
@@ -118,11 +119,13 @@ class Walker:
 
     def _below_summit(self, points: Floats, limits: Floats) -> Mask:
         """Where log f is concave, and its quadratic has a top less than `limits` higher."""
-        local = self.relief.field.evaluate(self.relief.standard(points), 2)
-        curvatures, axes = eigen(local.hessian)
-        slopes = np.einsum("kij,ki->kj", axes, local.gradient)
-        rises = dots(slopes, slopes / np.maximum(-curvatures, 1e-100)) / 2
-        return (curvatures[:, -1] < 0) & (rises <= limits)
+        hessians = Hessians(self.relief.evaluate_standard, norms, self.relief.standard(points))
+        below = np.empty(len(points), bool)
+        for rows, curvatures, axes in hessians.spectra():
+            slopes = np.einsum("kij,ki->kj", axes, hessians.local.gradient[rows])
+            rises = dots(slopes, slopes / np.maximum(-curvatures, 1e-100)) / 2
+            below[rows] = (curvatures[:, -1] < 0) & (rises <= limits[rows])
+        return below
 
     def _finish_at_summits(self) -> Iterator[tuple[Indices, Floats]]:
         rows = np.flatnonzero(self.outcomes == Outcome.AT_SUMMIT)

@@ -6,10 +6,13 @@ from fastms._types import Floats, Indices
 from fastms.core import threads
 from fastms.densities.protocol import Local
 from fastms.flow.arrays import batches, dots, norms
+from fastms.flow.creases import along_creases
+from fastms.flow.curvature import MOST_DENSE_FEATURES, Hessians, spectra
 from fastms.flow.relief import Relief
+from fastms.flow.rims import has_rims
 from fastms.flow.roots import crossings
 
-LANDING = 1e-12  # the miss in log f that is aimed for
+LANDING = 1e-10  # the miss in log f that is aimed for
 NOISE = 5e-7  # and the miss that passes, where the density's own rounding allows no better
 MOST_LANDING_STEPS = 30
 MOST_SLIDES = 80
@@ -83,13 +86,14 @@ def slide(
     below 1, the level set is too flat to come nearer again.
     """
     feet, bends = points.copy(), np.full(len(points), np.inf)
-    for rows in batches(np.flatnonzero(~np.isnan(points[:, 0])), relief.d**2):
-        reach = np.full(len(rows), np.inf)
+    for rows in batches(np.flatnonzero(~np.isnan(points[:, 0])), MOST_DENSE_FEATURES * relief.d):
+        reach, batch = np.full(len(rows), np.inf), rows
         for _ in range(MOST_SLIDES):
             if not len(rows):
                 break
-            offsets, local = feet[rows] - origins[rows], relief.evaluate(feet[rows], 2)
-            moves, angles, bends[rows] = _newton_along_level(offsets, local)
+            hessians = Hessians(relief.evaluate, relief.lengths, feet[rows])
+            offsets, local = feet[rows] - origins[rows], hessians.local
+            moves, angles, bends[rows] = _newton_along_level(offsets, hessians)
             ranges, lengths = norms(offsets), norms(moves)
             last = (angles <= LAST_ANGLE) & (lengths <= 10 * LAST_ANGLE * ranges)
             excess = np.maximum(lengths / reach, relief.leaps(feet[rows], local.shift, moves))
@@ -100,21 +104,45 @@ def slide(
             reach = norms(moves) * np.where(nearer, 3, 0.25)
             going = ~last & (reach > 1e-9 * np.minimum(ranges, 1))
             rows, reach = rows[going], reach[going]
+        if has_rims(relief):
+            feet[batch] = _past_creases(relief, origins[batch], feet[batch], log_levels[batch])
     return feet, bends
 
 
-def _newton_along_level(offsets: Floats, local: Local) -> tuple[Floats, Floats, Floats]:
+def _past_creases(relief: Relief, origins: Floats, feet: Floats, log_levels: Floats) -> Floats:
+    """Seen from above, a crease points at the origin, and Newton's steps stall on it."""
+    rows = np.flatnonzero(relief.log_density(origins) > log_levels)
+    if len(rows):
+        found = along_creases(relief, origins[rows], feet[rows], log_levels[rows])
+        rivals = np.stack([feet[rows], land(relief, found, log_levels[rows])], axis=1)
+        feet[rows] = nearest(origins[rows], rivals)
+    return feet
+
+
+def _newton_along_level(offsets: Floats, hessians: Hessians) -> tuple[Floats, Floats, Floats]:
     """The tangent step on ‖offset‖² / 2 − μ log f, the offset's angle to the normal, the bend."""
-    slopes = np.maximum(norms(local.gradient), 1e-100)
-    normals = local.gradient / slopes[:, None]
-    across = dots(offsets, normals)
-    aside = offsets - across[:, None] * normals
-    identity = np.eye(offsets.shape[1])
-    tangent = identity - normals[:, :, None] * normals[:, None]
-    curving = (across / slopes)[:, None, None] * local.hessian
-    with threads.serial_blas():
-        stiffness, axes = np.linalg.eigh(identity - tangent @ curving @ tangent)
-    steps = np.einsum("kij,ki->kj", axes, aside) / np.maximum(np.abs(stiffness), 1e-6)
-    ranges = np.maximum(norms(offsets), 1e-300)
-    bends = ranges / slopes * norms(norms(local.hessian))
-    return -np.einsum("kij,kj->ki", axes, steps), norms(aside) / ranges, bends
+    slopes = np.maximum(norms(hessians.local.gradient), 1e-100)
+    normals = hessians.local.gradient / slopes[:, None]
+    across, ranges = dots(offsets, normals), np.maximum(norms(offsets), 1e-300)
+    multipliers, identity = across / slopes, np.eye(offsets.shape[1])
+
+    def tangent(rows: Indices, vectors: Floats) -> Floats:
+        return vectors - dots(vectors, normals[rows])[:, None] * normals[rows]
+
+    def times(rows: Indices, vectors: Floats) -> Floats:
+        curving = tangent(rows, hessians.times(rows, tangent(rows, vectors)))
+        return vectors - multipliers[rows, None] * curving
+
+    def matrices(rows: Indices) -> Floats:
+        plane = identity - normals[rows, :, None] * normals[rows, None]
+        with threads.serial_blas():
+            return identity - multipliers[rows, None, None] * plane @ hessians.matrices(rows) @ plane
+
+    every = np.arange(len(offsets))
+    aside, moves = tangent(every, offsets), np.empty_like(offsets)
+    bends = ranges / slopes * norms(hessians.times(every, normals))
+    for rows, stiffness, axes in spectra(times, matrices, aside):
+        steps = np.einsum("kij,ki->kj", axes, aside[rows]) / np.maximum(np.abs(stiffness), 1e-6)
+        moves[rows] = -np.einsum("kij,kj->ki", axes, steps)
+        bends[rows] = np.hypot(bends[rows], np.abs(stiffness - 1).max(axis=1))
+    return moves, norms(aside) / ranges, bends

@@ -13,7 +13,7 @@ from fastms._types import Floats, Indices
 from fastms.densities.field import kernel_power
 from fastms.densities.protocol import Local
 from fastms.flow.arrays import batches, dots, take
-from fastms.flow.relief import Relief
+from fastms.flow.relief import FINE_SHARE, Relief
 from fastms.flow.rest import ROUNDING, Outcome, Rest
 from fastms.flow.runge_kutta import explicit_step, implicit_step
 
@@ -57,7 +57,7 @@ class Tracer:
         self.points = starts.copy()
         self._first = local = relief.evaluate(starts, 1)
         self.log_density = local.log_density.copy()
-        self._rest = Rest(relief, n, ARRIVAL, sign)
+        self._rest = Rest(relief.within(FINE_SHARE), n, ARRIVAL, sign)
         self._attempts, self._strain = np.zeros(n, np.int64), np.zeros(n, np.int64)
         # The mean shift is a step of about the time that the flow needs to turn.
         gains, speeds = dots(local.shift, local.gradient), dots(local.gradient, local.gradient)
