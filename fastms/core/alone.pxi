@@ -5,43 +5,10 @@
 
 cdef enum:
     MOST_ALONE_FEATURES = 8
-    RUN_ROWS = 160  # a node this small is taken whole
     LEAST_PANEL_QUERIES = 8
     NODES_AT_THE_REACH = 10
 
 cdef double LEAST_ALONE_LOG_SUM = -100
-
-cdef struct Runs:
-    Points* sources
-    const double* centre
-    double reach2
-    double log_heavy  # a node of less mass has a shorter reach
-    int64_t* edges  # the start and end of each run of rows
-    Size n_edges, size
-
-
-cdef void add_runs(Runs* runs, Size number) noexcept nogil:
-    cdef Node* node = runs.sources.nodes + number
-    cdef Size d = runs.sources.d, count = node.end - node.start
-    cdef double lightness = runs.log_heavy - log_below(runs.sources.sums[number * (d + 1) + d])
-    cdef double reach2 = runs.reach2 - 2 * max(lightness, 0.0)
-    if box_distance2(runs.sources, number, runs.centre, False) > max(reach2, 0.0):
-        return
-    if node.child and count > RUN_ROWS and (
-        count < 4 * RUN_ROWS
-        or box_distance2(runs.sources, number, runs.centre, True) > 1.3 * reach2
-    ):
-        add_runs(runs, node.child)
-        add_runs(runs, node.child + 1)
-        return
-    runs.size += count
-    add_run(runs.edges, &runs.n_edges, node)
-
-
-cdef Size find_runs(Runs* runs, const double* centre, double reach) noexcept nogil:
-    runs.centre, runs.reach2, runs.n_edges, runs.size = centre, reach * reach, 0, 0
-    add_runs(runs, 0)
-    return runs.size
 
 
 cdef inline void sum_runs_in(

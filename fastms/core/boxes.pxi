@@ -1,4 +1,16 @@
-# Boxes around a tree's nodes. For a single query they bound distances more tightly than balls.
+# Boxes around a tree's nodes. For a single query they bound distances more tightly than balls,
+# and give the runs of rows that it may reach.
+
+cdef enum:
+    RUN_ROWS = 160  # a node this small is taken whole
+
+cdef struct Runs:
+    Points* sources
+    const double* centre
+    double reach2
+    double log_heavy  # a node of less mass has a shorter reach
+    int64_t* edges  # the start and end of each run of rows
+    Size n_edges, size
 
 
 cdef void fit_boxes(Points* tree, Size number) noexcept nogil:
@@ -23,8 +35,7 @@ cdef void fit_boxes(Points* tree, Size number) noexcept nogil:
 
 
 cdef int keep_boxes(Tree tree) except -1:
-    """Give a tree its columns and boxes. The GIL keeps other threads from seeing half of them."""
-    tree.keep_columns()
+    """Give a tree its boxes. The GIL keeps other threads from seeing half of them."""
     if tree.tree.boxes == NULL:
         tree.tree.boxes = tree.own(2 * tree.tree.d * tree.tree.n_nodes)
         fit_boxes(&tree.tree, 0)
@@ -45,3 +56,35 @@ cdef inline double box_distance2(
         total = fma_d(gap, gap, total)
         k += LANES_D
     return sum_lanes(total)
+
+
+cdef inline void add_run(int64_t* edges, Size* n_edges, const Node* node) noexcept nogil:
+    if n_edges[0] == 0 or edges[n_edges[0] - 1] != node.start:
+        edges[n_edges[0]] = node.start
+        n_edges[0] += 2
+    edges[n_edges[0] - 1] = node.end
+
+
+cdef void add_runs(Runs* runs, Size number) noexcept nogil:
+    cdef Node* node = runs.sources.nodes + number
+    cdef Size d = runs.sources.d, count = node.end - node.start
+    cdef double reach2 = runs.reach2
+    if runs.log_heavy > -INFINITY:
+        reach2 -= 2 * max(runs.log_heavy - log_below(runs.sources.sums[number * (d + 1) + d]), 0.0)
+    if box_distance2(runs.sources, number, runs.centre, False) > max(reach2, 0.0):
+        return
+    if node.child and count > RUN_ROWS and (
+        count < 4 * RUN_ROWS
+        or box_distance2(runs.sources, number, runs.centre, True) > 1.3 * reach2
+    ):
+        add_runs(runs, node.child)
+        add_runs(runs, node.child + 1)
+        return
+    runs.size += count
+    add_run(runs.edges, &runs.n_edges, node)
+
+
+cdef Size find_runs(Runs* runs, const double* centre, double reach) noexcept nogil:
+    runs.centre, runs.reach2, runs.n_edges, runs.size = centre, reach * reach, 0, 0
+    add_runs(runs, 0)
+    return runs.size

@@ -170,5 +170,7 @@ cdef search_nearest(Tree sources, const double[:, ::1] queries, Size k, double w
         job.points, job.all_sources = &queries[0, 0], <int64_t*>address(all_sources)
         run(nearest_of_few, &job, vectors_for(m, 512), <double>m * (n + 8) * d)
     else:
+        if d > 3:
+            allow_parting(&job.walk, sources, m)
         run_walk(&job.walk, queries, None)
     return found, gaps

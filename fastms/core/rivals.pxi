@@ -126,6 +126,7 @@ cdef class TaggedPoints:
 
     def __init__(self, points, tags):
         self.points = Tree(points, np.asarray(tags, dtype=np.float64), 96, summed=False)
+        self.points.keep_columns()
         keep_boxes(self.points)
         self.tags = np.empty(self.points.tree.n_nodes)
         share_tags(&self.points.tree, 0, &self.tags[0])

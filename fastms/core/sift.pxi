@@ -30,13 +30,6 @@ cdef struct Sift:
     Size n_edges, n_opened
 
 
-cdef inline void add_run(int64_t* edges, Size* n_edges, const Node* node) noexcept nogil:
-    if n_edges[0] == 0 or edges[n_edges[0] - 1] != node.start:
-        edges[n_edges[0]] = node.start
-        n_edges[0] += 2
-    edges[n_edges[0] - 1] = node.end
-
-
 cdef inline void sift_node_in(Sift* sift, Size number, Size d) noexcept nogil:
     cdef Node* node = sift.sources.nodes + number
     cdef Size k, count = node.end - node.start

@@ -313,10 +313,13 @@ def smooth_sums(
     job.walk = new_walk(sources, smooth_reach, smooth_finish, group_size)
     job.walk.tight_radius = 0.25 if power else 1.2
     if d <= MOST_ALONE_FEATURES:
+        sources.keep_columns()
         keep_boxes(sources)
         if tolerance >= 1e-3:
             keep_float_columns(sources)
         job.walk.bypass = smooth_alone
+    else:
+        allow_parting(&job.walk, sources, m)
     job.walk.largest_radius = 1e4  # the moments lose this many digits to the common centre
     job.power, job.order, job.tolerance = power, order, tolerance
     job.has_floors, job.heaviest = log_floors is not None, sources.heaviest

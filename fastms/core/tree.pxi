@@ -257,7 +257,8 @@ cdef class Tree:
         if n == 0 or d == 0:
             raise ValueError("A tree needs at least one point and one feature.")
         cdef int n_threads = team_size(20.0 * n * d)
-        cdef Size most_nodes = 2 * n + NODES_PER_CLAIM * n_threads  # only those used are touched
+        # A walk may give each query a node of its own. Only the nodes in use are touched.
+        cdef Size most_nodes = 3 * n + NODES_PER_CLAIM * n_threads
         self.arrays = []
         self.tree.n, self.tree.d, self.tree.n_nodes = n, d, 1
         cdef Size size = n * (d + 2) + most_nodes * (sizeof(Node) // 8 + d) + 2 * SLACK

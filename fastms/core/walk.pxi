@@ -7,6 +7,9 @@
 
 cdef enum:
     MOST_QUERIES_PER_TASK = 4096
+    # What a query costs by itself, in sources of a panel: to start, and for each source it tests.
+    PARTED_START = 800
+    PARTED_SOURCE = 12
 
 cdef enum Plan:
     UNDECIDED
@@ -29,13 +32,23 @@ cdef struct Walk:
     double largest_radius  # a group this large is always split
     bint needs_points  # `reach` wants the shell without nodes
     bint in_columns
+    bint may_part  # a group that is wide for its reach is finished query by query
     const int64_t* tasks
 
 
 cdef Walk new_walk(Tree sources, Reach reach, Finish finish, Size group_size) noexcept:
     return Walk(
-        &sources.tree, NULL, reach, finish, NULL, group_size, 0, INFINITY, False, False, NULL
+        &sources.tree, NULL, reach, finish, NULL, group_size, 0, INFINITY, False, False, False,
+        NULL,
     )
+
+
+cdef int allow_parting(Walk* walk, Tree sources, Size n_queries) except -1:
+    """With many features, the ball around a few queries already holds most of the sources."""
+    if sources.tree.n > 2 * PARTED_START and n_queries > 256:
+        keep_boxes(sources)
+        walk.may_part = True
+    return 0
 
 
 cdef int use_columns(Walk* walk, Tree sources) except -1:
@@ -65,6 +78,45 @@ cdef inline bint is_group(Walk* walk, Node* node, Shell* shell) noexcept nogil:
     )
 
 
+cdef Size node_of_row(Points* queries, Size row) noexcept nogil:
+    """Make a node of one query, in the room after the tree's own."""
+    cdef Size d = queries.d, number = queries.n_nodes + row
+    queries.nodes[number] = Node(row, row + 1, 0, 0, 0)
+    memcpy(queries.centres + number * d, queries.rows + row * (d + 1), 8 * d)
+    return number
+
+
+cdef bint finish_parted(Walk* walk, Node* group, Size shell_size, Worker* worker) noexcept nogil:
+    """Finish each query against the runs in its own reach. Give up once that does not pay."""
+    cdef Points* sources = walk.sources
+    cdef Size i, row, number, saved = 0, width = sources.d + 1
+    cdef double* memory = <double*>borrow(worker, 8 * (width + sources.n_nodes + 2 + sources.n))
+    if memory == NULL:
+        return True
+    cdef int64_t root = 0
+    cdef Runs runs = Runs(sources, NULL, 0, -INFINITY, <int64_t*>memory + width, 0, 0)
+    cdef Shell everything = Shell(memory, &root, NULL, NULL, 1, 0, 0, sources.n, 1, Span(0, 0))
+    cdef Shell shell = everything
+    cdef Sift sift = Sift(sources, NULL, Span(0, 0), -1, False, &shell, NULL, 0, 0)
+    shell.points, shell.n_nodes = runs.edges + sources.n_nodes + 2, 0
+    for row in range(group.start, group.end):
+        number = node_of_row(walk.queries, row)
+        sift.centre = walk.queries.centres + number * sources.d
+        sift.span = walk.reach(walk, number, &everything, worker)
+        find_runs(&runs, sift.centre, sift.span.outer)
+        saved += shell_size - PARTED_START - PARTED_SOURCE * runs.size
+        if saved < 0 or stopped(worker):
+            break
+        memset(memory, 0, 8 * width)
+        shell.n_points = 0
+        for i in range(0, runs.n_edges, 2):
+            sift_listed(&sift, NULL, runs.edges[i], runs.edges[i + 1])
+        shell.size = shell.n_points
+        walk.finish(walk, number, &shell, worker)
+    give_back(worker, memory)
+    return saved >= 0
+
+
 cdef void visit(Walk* walk, Size number, Shell* parent, Worker* worker) noexcept nogil:
     cdef Node* node = walk.queries.nodes + number
     cdef Plan plan = walk.bypass(walk, number, worker) if walk.bypass else UNDECIDED
@@ -72,6 +124,8 @@ cdef void visit(Walk* walk, Size number, Shell* parent, Worker* worker) noexcept
     cdef Shell shell
     cdef Sift sift
     if plan == FINISHED or stopped(worker):
+        return
+    if last and walk.may_part and finish_parted(walk, node, parent.size, worker):
         return
     sift.sources, sift.shell, sift.in_columns = walk.sources, &shell, walk.in_columns
     sift.centre = walk.queries.centres + number * walk.queries.d

@@ -199,6 +199,7 @@ def window_sums(Tree sources not None, const double[:, ::1] queries not None, do
     job.walk = new_walk(sources, window_reach, window_finish, 64 if d <= 16 else 256)
     use_columns(&job.walk, sources)
     if d > FEW_FEATURES:
+        allow_parting(&job.walk, sources, queries.shape[0])
         job.walk.largest_radius = 1e4 * radius  # beyond it, float32 settles nothing
     job.radius, job.sums = radius, <double*>address(sums)
     # Taken away while in use, as another thread may be summing over the same sources.

@@ -5,7 +5,6 @@ times as far. How close and how many times is decided by an audit: some climbs a
 and kept apart, and each rule is replayed on their paths.
 """
 
-import itertools
 from functools import cached_property
 from typing import NamedTuple
 
@@ -86,12 +85,14 @@ class Trails(Uncached):
         remaining[order] = np.cumsum(lengths)[audit.climbs[order]] - np.arange(len(order))
 
         reaches = self.unit * REACHES
-        errors, savings = np.zeros((2, len(reaches), len(RATIOS)))
-        for (i, reach), (j, ratio) in itertools.product(enumerate(reaches), enumerate(RATIOS)):
-            allowed = np.flatnonzero(Rule(reach, ratio).allows(gaps, rivals))[::-1]
-            first = np.full(len(audit.labels), -1)
-            first[audit.climbs[allowed]] = allowed
-            errors[i, j], savings[i, j] = np.count_nonzero(wrong[first]), remaining[first].sum()
+        least_reaches = np.searchsorted(reaches, gaps)
+        # For each rule and climb, the first place that the rule allows; past the end for none.
+        firsts = np.full((len(reaches), len(RATIOS), len(lengths)), len(labels))
+        for j, ratio in enumerate(RATIOS):
+            allowed = np.flatnonzero(Rule(reaches[-1], ratio).allows(gaps, rivals))[::-1]
+            firsts[least_reaches[allowed], j, audit.climbs[allowed]] = allowed
+        firsts = np.minimum.accumulate(firsts)
+        errors, savings = wrong[firsts].sum(axis=2), remaining[firsts].sum(axis=2)
         worst = np.maximum.accumulate(np.maximum.accumulate(errors, axis=0), axis=1)
         # A little is charged for looseness, so that it is not chosen for nothing.
         looseness = np.add.outer(np.arange(len(reaches) - 1), np.arange(len(RATIOS) - 1))

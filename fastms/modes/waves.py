@@ -26,6 +26,7 @@ LEAST_SAVING = 0.15
 MOST_SEARCHED_FEATURES = 50
 HERMIT_PROBES = 8
 HERMIT_RATE = 0.1
+HERMIT_COMPANY = 100  # the most that a hermit's window may weigh, over its own weight
 
 
 def _audit_size(d: int) -> int:
@@ -38,13 +39,16 @@ def survey_size(d: int) -> int:
 
 
 def _without_hermits(
-    terrain: TreeTerrain, starts: Floats, rows: Indices
+    terrain: TreeTerrain, starts: Floats, weights: Floats, rows: Indices
 ) -> tuple[Indices, tuple[Indices, Step] | None]:
     """If many starts have their windows to themselves, set those aside with their first steps."""
+    # A window that is wide for the data is as tight, but a precise step would sum every row.
+    log_most = np.log(HERMIT_COMPANY * np.maximum(weights, 1)) - terrain.field.log_normaliser
 
     def first_steps(chosen: Indices, precise: bool) -> tuple[Step, Mask]:
         step = terrain.step(starts.take(chosen, axis=0), False, precise, None)
-        return step, (step.rate_bound < HERMIT_RATE) & (step.log_density > -np.inf)
+        lonely = (step.log_density > -np.inf) & (step.log_density < log_most[chosen])
+        return step, lonely & (step.rate_bound < HERMIT_RATE)
 
     if first_steps(rows[:HERMIT_PROBES], False)[1].mean() < 0.4:
         return rows, None
@@ -78,7 +82,7 @@ class Waves:
         ):
             rows = np.argsort(compiled.hash_rows(starts) / np.maximum(weights, 1))
             if self.audit is None:
-                rows, hermits = _without_hermits(terrain, starts, rows)
+                rows, hermits = _without_hermits(terrain, starts, weights, rows)
                 rows = self._survey(terrain, starts, weights, rows, labels)
         for lookahead in self.lookaheads:
             for part in np.array_split(rows, 1 + len(rows) // self.largest):

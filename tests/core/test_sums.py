@@ -25,6 +25,21 @@ def test_window_sums_are_the_direct_ones(d, m, radius):
     np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-11)
 
 
+@pytest.mark.parametrize("d", [4, 7, 12, 70])
+def test_queries_far_apart_for_their_reach_get_the_direct_sums(d):
+    X = np.repeat(clumps(10_000, d) * 400 * d**0.5, 3, axis=0) + clumps(30_000, d, 1) / 3
+    tree, Q = compiled.Tree(X), X[::97] + 0.01
+    gaps2 = cdist(Q, X, "sqeuclidean")
+    expected = (gaps2 <= 1) @ np.c_[X, np.ones(len(X))]
+    np.testing.assert_allclose(compiled.window_sums(tree, Q, 1), expected, rtol=1e-12, atol=1e-11)
+    np.testing.assert_array_equal(compiled.nearest(tree, Q)[0], gaps2.argmin(axis=1))
+    np.testing.assert_array_equal(compiled.neighbours(tree, Q, 2)[0], gaps2.argsort()[:, :2])
+    for power, kernel in (0, np.exp(-gaps2 / 2)), (2, (1 - gaps2).clip(0) ** 2):
+        scalars = compiled.smooth_sums(tree, Q, power, 1, 1e-14)[0]
+        found = scalars[:, 0] * np.exp(-scalars[:, 4] / 2)
+        np.testing.assert_allclose(found, kernel.sum(axis=1), rtol=1e-10)
+
+
 @pytest.mark.parametrize("d", [1, 2, 3, 6, 8, 20])
 def test_integer_points_on_the_rim_count_exactly(d):
     X = np.random.default_rng(0).integers(0, 12 if d < 4 else 3, (2000, d)) + 1000.0
