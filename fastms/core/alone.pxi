@@ -6,7 +6,7 @@
 cdef enum:
     MOST_ALONE_FEATURES = 8
     LEAST_PANEL_QUERIES = 8
-    NODES_AT_THE_REACH = 10
+    NODES_AT_THE_REACH = 20
 
 cdef double LEAST_ALONE_LOG_SUM = -100
 

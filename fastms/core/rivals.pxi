@@ -8,8 +8,10 @@ cdef enum:
 
 cdef struct RivalJob:
     Points* tree
-    const double* tags  # of each node: the one that all its points have, or -1
-    Points* queries  # in a tree of their own, so that neighbours are searched in turn
+    const double* tags  # (n_fans, FAN), of each node: the one that all its points have, or -1
+    const double* queries
+    const int64_t* origins  # if the queries are a tree's rows, so that neighbours come in turn
+    Size m
     double reach2, ratio2, farthest2
     double* found  # (m, 3): the tag, its distance, and the rival's
 
@@ -22,38 +24,36 @@ cdef inline double rival_bound(RivalJob* job, Rivals* best) noexcept nogil:
     return min(best.rival2, job.ratio2 * best.gap2)
 
 
-cdef inline bint may_matter(RivalJob* job, Size node, double least2, Rivals* best) noexcept nogil:
-    if least2 <= best.gap2:
-        return True
+cdef inline unsigned may_matter(RivalJob* job, Rivals* best, vd gaps2, vd tags) noexcept nogil:
+    cdef unsigned same, chosen = le_d(gaps2, splat_d(best.gap2))
     if best.tag == NO_TAG:
-        best.passed2 = min(best.passed2, least2)
-        return False
-    return least2 <= rival_bound(job, best) and job.tags[node] != best.tag
+        return chosen
+    same = le_d(tags, splat_d(best.tag)) & le_d(splat_d(best.tag), tags)
+    return chosen | (le_d(gaps2, splat_d(rival_bound(job, best))) & ~same)
 
 
-cdef inline void search_leaf(
-    RivalJob* job, Node* node, const double* query, Rivals* best
+cdef inline void search_rows(
+    RivalJob* job, Size i, Size end, const double* query, Rivals* best
 ) noexcept nogil:
     cdef const double* columns = job.tree.columns
-    cdef Size k, lane, i = node.start, d = job.tree.d, stride = job.tree.column_stride
-    cdef vd gap, total, tags
+    cdef Size k, lane, d = job.tree.d, stride = job.tree.column_stride
+    cdef vd gap, total, other, tags
     cdef double[8] gaps2
-    cdef unsigned chosen, same
+    cdef unsigned chosen
     cdef double tag
-    while i < node.end:
-        total, tags = splat_d(0), load(columns + d * stride + i)
-        for k in range(d):
+    while i < end:
+        total, other, tags = splat_d(0), splat_d(0), load(columns + d * stride + i)
+        for k in range(d):  # two sums take turns, so that neither waits
             gap = load(columns + k * stride + i) - splat_d(query[k])
-            total = fma_d(gap, gap, total)
-        chosen = le_d(total, splat_d(best.gap2))
-        if chosen:
-            chosen = ALL_LANES
-        elif best.tag == NO_TAG:
-            best.passed2 = min(best.passed2, best.gap2)
-        else:
-            same = le_d(tags, splat_d(best.tag)) & le_d(splat_d(best.tag), tags)
-            chosen = le_d(total, splat_d(rival_bound(job, best))) & ~same
-        chosen &= first_bits(node.end - i)
+            total, other = other, fma_d(gap, gap, total)
+        total = total + other
+        chosen = may_matter(job, best, total, tags)
+        if best.tag == NO_TAG:
+            if chosen & first_bits(end - i):
+                chosen = ALL_LANES
+            else:
+                best.passed2 = min(best.passed2, best.gap2)
+        chosen &= first_bits(end - i)
         store(gaps2, total)
         while chosen:
             lane, chosen = lowest_bit(chosen), chosen & (chosen - 1)
@@ -69,30 +69,49 @@ cdef inline void search_leaf(
         i += LANES_D
 
 
-cdef void search_rivals(
-    RivalJob* job, Size number, const double* query, Rivals* best
-) noexcept nogil:
-    cdef Node* node = job.tree.nodes + number
-    if node.child == 0:
-        search_leaf(job, node, query, best)
-        return
-    cdef double left = box_distance2(job.tree, node.child, query, False)
-    cdef double right = box_distance2(job.tree, node.child + 1, query, False)
-    cdef Size nearer = right < left
-    if may_matter(job, node.child + nearer, min(left, right), best):
-        search_rivals(job, node.child + nearer, query, best)
-    if may_matter(job, node.child + 1 - nearer, max(left, right), best):
-        search_rivals(job, node.child + 1 - nearer, query, best)
+cdef void search_rivals(RivalJob* job, Size at, const double* query, Rivals* best) noexcept nogil:
+    """Search the nodes of a fan, nearest first."""
+    cdef Fan* fan = <Fan*>job.tree.fans + at
+    cdef vd[FAN] gaps2
+    cdef Size v, lane
+    cdef unsigned chosen, pending = (1u << fan.size) - 1
+    box_distances(&gaps2[0], job.tree, at, query)
+    while True:
+        chosen = 0
+        for v in range(FAN // LANES_D):
+            chosen |= may_matter(
+                job, best, gaps2[v], load(job.tags + at * FAN + v * LANES_D)
+            ) << (v * LANES_D)
+        if not chosen & pending:
+            break
+        lane = least_lane(<double*>gaps2, chosen & pending)
+        pending ^= 1u << lane
+        if fan.below[lane]:
+            search_rivals(job, fan.below[lane], query, best)
+        else:
+            search_rows(job, fan.starts[lane], fan.ends[lane], query, best)
+    if pending and best.tag == NO_TAG:
+        best.passed2 = min(best.passed2, get(&gaps2[0], least_lane(<double*>gaps2, pending)))
+
+
+cdef inline Size least_lane(const double* values, unsigned chosen) noexcept nogil:
+    """Values are not negative, so their bits order them. The last three name the lane."""
+    cdef uint64_t lane, key, least = ~(<uint64_t>0)
+    for lane in range(FAN):
+        key = (bits_of(values[lane]) & ~(<uint64_t>7)) | lane | (<uint64_t>(~chosen >> lane) << 63)
+        least = min(least, key)
+    return least & 7
 
 
 cdef void rivals_task(void* data, Size task, Worker* _worker) noexcept nogil:
     cdef RivalJob* job = <RivalJob*>data
-    cdef Size i, d = job.tree.d
+    cdef Size i, stride = job.tree.d + (job.origins != NULL)
     cdef Rivals best
     cdef const double* query
     cdef double* out
-    for i in range(task * 64, min(task * 64 + 64, job.queries.n)):
-        query, out = job.queries.rows + i * (d + 1), job.found + 3 * job.queries.origins[i]
+    for i in range(task * 64, min(task * 64 + 64, job.m)):
+        query = job.queries + i * stride
+        out = job.found + 3 * (job.origins[i] if job.origins else i)
         best = Rivals(NO_TAG, job.reach2, job.farthest2, INFINITY)
         search_rivals(job, 0, query, &best)
         if best.tag != NO_TAG and best.passed2 < rival_bound(job, &best):
@@ -101,19 +120,21 @@ cdef void rivals_task(void* data, Size task, Worker* _worker) noexcept nogil:
         out[1] = sqrt(best.gap2) if best.tag >= 0 else INFINITY
 
 
-cdef double share_tags(Points* tree, Size number, double* tags) noexcept nogil:
-    cdef Node* node = tree.nodes + number
-    cdef Size i, d = tree.d
-    cdef double tag = tree.rows[node.start * (d + 1) + d]
-    if node.child:
-        tag = share_tags(tree, node.child, tags)
-        if share_tags(tree, node.child + 1, tags) != tag:
-            tag = -1
-    for i in range(node.start, node.start if node.child else node.end):
-        if tree.rows[i * (d + 1) + d] != tag:
-            tag = -1
-    tags[number] = tag
-    return tag
+cdef double share_tags(Points* tree, Size at, double* tags) noexcept nogil:
+    """Tag the nodes of a fan. Return the tag that they all have, or -1."""
+    cdef Fan* fan = <Fan*>tree.fans + at
+    cdef const double* of_rows = tree.columns + tree.d * tree.column_stride
+    cdef Size i, lane
+    cdef double tag, shared = of_rows[fan.starts[0]]
+    for lane in range(fan.size):
+        if fan.below[lane]:
+            tag = share_tags(tree, fan.below[lane], tags)
+        else:
+            tag = of_rows[fan.starts[lane]]
+            for i in range(fan.starts[lane], fan.ends[lane]):
+                tag = tag if of_rows[i] == tag else -1
+        tags[at * FAN + lane], shared = tag, shared if shared == tag else -1
+    return shared
 
 
 @cython.final
@@ -125,10 +146,10 @@ cdef class TaggedPoints:
     cdef double[::1] tags
 
     def __init__(self, points, tags):
-        self.points = Tree(points, np.asarray(tags, dtype=np.float64), 96, summed=False)
+        self.points = Tree(points, np.asarray(tags, dtype=np.float64), RUN_ROWS, summed=False)
         self.points.keep_columns()
         keep_boxes(self.points)
-        self.tags = np.empty(self.points.tree.n_nodes)
+        self.tags = np.zeros(self.points.tree.n_fans * FAN)
         share_tags(&self.points.tree, 0, &self.tags[0])
 
     def nearest(
@@ -146,10 +167,12 @@ cdef class TaggedPoints:
         cdef RivalJob job
         cdef Tree ordered
         if m:
-            ordered = Tree(queries, None, 64 if tree.n * tree.d > 1 << 16 else m, summed=False)
             job = RivalJob(
-                tree, &self.tags[0], &ordered.tree, reach * reach, ratio * ratio,
+                tree, &self.tags[0], &queries[0, 0], NULL, m, reach * reach, ratio * ratio,
                 farthest * farthest, <double*>address(found),
             )
+            if tree.n * tree.d > 1 << 16 and tree.n > 1024:
+                ordered = Tree(queries, None, 64, summed=False)
+                job.queries, job.origins = ordered.tree.rows, ordered.tree.origins
             run(rivals_task, &job, vectors_for(m, 64), 200.0 * m * tree.d)
         return found[:, 0].astype(np.int64), found[:, 1], found[:, 2]

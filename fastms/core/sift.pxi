@@ -49,7 +49,7 @@ cdef inline void sift_node_in(Sift* sift, Size number, Size d) noexcept nogil:
         sift_node(sift, node.child)
         sift_node(sift, node.child + 1)
     else:
-        add_run(sift.edges, &sift.n_edges, node)
+        add_run(sift.edges, &sift.n_edges, node.start, node.end)
         sift.n_opened += count
 
 

@@ -26,7 +26,9 @@ cdef struct Points:
     double* columns  # (d + 1, column_stride): the rows transposed, once they are needed
     Size column_stride
     float* float_columns  # the same about the root's centre, if float32 holds them well
-    double* boxes  # (nodes, 2, d): the low and high corners, once they are needed
+    void* fans  # once they are needed
+    double* boxes  # (n_fans, d, 2, FAN): their low and high corners
+    Size n_fans
 
 cdef struct Build:
     Points* tree
