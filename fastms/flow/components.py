@@ -4,9 +4,9 @@ The tree is built when first needed, and again if a point climbs to a mode that 
 """
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from fastms._types import Floats, Indices, Mask
+from fastms.core import compiled
 from fastms.densities.field import KernelField
 from fastms.densities.frame import Frame
 from fastms.densities.mixture import MixtureDensity
@@ -40,8 +40,8 @@ class Components:
         tall = np.flatnonzero(self._heights >= lowest.min())
         if not len(tall):
             return summits
-        ranks = np.arange(1, min(N_NEIGHBOURS, len(tall)) + 1)
-        modes = np.hstack([tops, tall[KDTree(self._modes[tall]).query(points, ranks)[1]]])
+        near = compiled.neighbours(compiled.Tree(self._modes[tall]), points, N_NEIGHBOURS)[0]
+        modes = np.hstack([tops, tall[near]])
         wanted = (self._heights[modes] >= lowest) & (self._highest(modes, floors) == tops)
         wanted[:, 1:] &= modes[:, 1:] != tops
         places = wanted.cumsum(axis=1) - 1
@@ -71,10 +71,10 @@ class Components:
         found = find_basins(self.relief.field, standard)
         if self._tree is None:
             self._build(self._landmarks())
-        gaps, rows = self._index.query(found.modes)
-        if (gaps > SAME_MODE).any():
-            self._build(np.vstack([self._climbers, found.modes[gaps > SAME_MODE]]))
-            rows = self._index.query(found.modes)[1]
+        rows, gaps2 = compiled.nearest(self._index, found.modes)
+        if (unknown := gaps2 > SAME_MODE**2).any():
+            self._build(np.vstack([self._climbers, found.modes[unknown]]))
+            rows = compiled.nearest(self._index, found.modes)[0]
         return np.append(rows, 0)[found.labels]
 
     def _landmarks(self) -> Floats:
@@ -97,6 +97,6 @@ class Components:
         if not len(found.modes):
             raise ValueError("The density is 0 at every point and all around them.")
         self._tree = ClusterTree(same, field, found.modes, self._climbers, found.labels)
-        self._index = KDTree(found.modes)
+        self._index = compiled.Tree(found.modes)
         self._modes = self.relief.shape.vectors(found.modes)
         self._heights = self._tree.log_heights - self.relief.frame.log_volume

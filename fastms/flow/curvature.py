@@ -73,7 +73,8 @@ def spectra(times: Products, matrices: Matrices, vectors: Floats) -> Spectra:
 
 def _lanczos(times: Products, rows: Indices, vectors: Floats) -> Spectra:
     # Without a vector to start from, any that lies on no axis or diagonal shows the spectrum.
-    vectors = np.where(norms(vectors)[:, None] > 0, vectors, np.sin(np.arange(vectors.shape[1]) + 1))
+    spare = np.sin(np.arange(vectors.shape[1]) + 1)
+    vectors = np.where(norms(vectors)[:, None] > 0, vectors, spare)
     basis = (vectors / norms(vectors)[:, None])[:, None]
     projected = np.zeros((len(rows), MOST_PRODUCTS, MOST_PRODUCTS))
     for k in range(1, MOST_PRODUCTS + 1):

@@ -18,7 +18,7 @@ from fastms.flow.rest import Outcome
 from fastms.flow.rims import Rims, has_rims
 from fastms.flow.roots import crossings
 from fastms.flow.runge_kutta import along
-from fastms.flow.surface import LANDING
+from fastms.flow.surface import LANDING, settle
 from fastms.flow.tracer import Tracer
 
 # Lines that draw together uphill spread downhill, and with them their errors.
@@ -99,7 +99,7 @@ def _move(
         rows = np.flatnonzero(np.abs(log_levels - local.log_density) > LANDING)
         if len(rows):
             ends = method(relief, starts[rows], take(local, rows), log_levels[rows])
-            moved[rows] = relief.to_user(ends)
+            moved[rows] = relief.to_user(settle(relief, ends, log_levels[rows]))
     if missing := np.count_nonzero(np.isnan(moved[:, 0])):
         warnings.warn(
             f"{missing} of {len(X)} points cannot reach the level: {cause}. Their rows are NaN.",

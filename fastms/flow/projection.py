@@ -13,13 +13,16 @@ from fastms.flow.arrays import batches, norms
 from fastms.flow.components import Components
 from fastms.flow.rays import N_RAYS, aimed, fanned
 from fastms.flow.relief import Relief
+from fastms.flow.rims import has_rims
 from fastms.flow.surface import RAY_SAMPLES, cast, distances, land, nearest, slide
 
 # A foot needs no rivals if the level set bends, and the move leaps, by less than these.
 SURE_BEND, SURE_LEAP = 0.5, 0.25
+RIMS_LEAP = 0.01  # the bend does not show the creases of an Epanechnikov level
 RAY_LENGTH = 1.3  # times the best distance so far: a ray seldom hits the nearest point itself
-KEPT_HITS = 6
-SAME_PLACE = 0.25  # hits closer together than this share of their distance lead to one foot
+KEPT_HITS = 8
+SAME_PLACE = 0.1  # hits closer together than this share of their distance lead to one foot
+REAIM = 0.95  # a foot this much nearer than expected starts the search again
 FIRST_REACH = 4.0  # in length scales
 MOST_DOUBLINGS = 200
 
@@ -36,7 +39,7 @@ class Projector:
         relief = self.relief
         feet, bends = slide(relief, points, land(relief, points, log_levels, local), log_levels)
         leaps = relief.leaps(points, local.shift, np.nan_to_num(feet - points))
-        unsure = (bends > SURE_BEND) | (leaps > SURE_LEAP)
+        unsure = (bends > SURE_BEND) | (leaps > (RIMS_LEAP if has_rims(relief) else SURE_LEAP))
         rising = log_levels > local.log_density
         values_each = N_RAYS * (RAY_SAMPLES if relief.d <= 2 else 2) * relief.d
         for rows in batches(np.flatnonzero(unsure & rising), values_each):
@@ -92,6 +95,8 @@ class Projector:
             # The rays have to reach well beyond the best foot, or a nearer one may lie between.
             wanted = RAY_LENGTH * norms(feet[rows] - points[rows])
             short = ~(wanted <= radii[rows])
+            if self.relief.d > 2:  # they were aimed at the wrong sphere
+                short |= wanted < REAIM * radii[rows]
             rows = rows[short]
             radii[rows] = np.where(np.isnan(wanted[short]), 2 * radii[rows], wanted[short])
             if not len(rows):
@@ -109,7 +114,7 @@ class Projector:
             kept[rows[joined], columns[joined]] = rivals[rows[joined], columns[joined]]
         return kept
 
-    def _from_rays(self, points: Floats, lengths: Floats, log_levels: Floats, sign: float) -> Floats:
+    def _from_rays(self, points: Floats, lengths: Floats, log_levels: Floats, sign: int) -> Floats:
         """The feet to which the nearest hits in different places lead, (n, KEPT_HITS, d)."""
         d = self.relief.d
         if d <= 2:

@@ -7,7 +7,7 @@ passing the level, and the best of those that remain apart are cast.
 
 import numpy as np
 
-from fastms._types import Floats
+from fastms._types import Floats, Indices, Mask
 from fastms.flow.arrays import dots, norms
 from fastms.flow.relief import Relief
 from fastms.flow.surface import RAY_SAMPLES
@@ -15,9 +15,9 @@ from fastms.flow.surface import RAY_SAMPLES
 N_RAYS, N_FANS = 96, 4
 FAN_REACH = 3.0  # in length scales
 # Each round of aiming: its turns, and how many rays stay after it.
-ROUNDS = ((3, 48), (3, 24), (4, 8))
-FIRST_TURN = 0.6  # the tangent of its angle
-SAME_RAY = 0.97  # the cosine
+ROUNDS = ((2, 64), (3, 32), (4, 12))
+FIRST_TURN = 0.4  # the tangent of its angle
+SAME_RAY = 0.99  # the cosine
 AIMING_SHARE = 1e-4  # of a sum that may be dropped
 
 
@@ -38,14 +38,15 @@ def aimed(relief: Relief, points: Floats, radii: Floats, sign: float) -> Floats:
     """Unit vectors, (n, k, d) and some NaN, to tops of sign × f on the spheres of these radii."""
     relief, (n, d) = relief.within(AIMING_SHARE), points.shape
 
-    def look(rays: Floats, live: np.ndarray) -> tuple[Floats, Floats]:
+    def look(rays: Floats, live: Mask) -> tuple[Floats, Floats]:
         rows = np.nonzero(live)[0]
         local = relief.evaluate(points[rows] + radii[rows, None] * rays, 1)
         slopes = sign * (local.gradient - dots(local.gradient, rays)[:, None] * rays)
         return sign * local.log_density, slopes / np.maximum(norms(slopes), 1e-300)[:, None]
 
     seeds = np.random.default_rng(0).normal(size=(N_RAYS // 2, d))
-    rays = np.tile(np.vstack([seeds, -seeds]) / np.tile(norms(seeds), 2)[:, None], (n, 1, 1))
+    seeds /= norms(seeds)[:, None]
+    rays = np.tile(np.vstack([seeds, -seeds]), (n, 1, 1))
     live, turns = np.ones((n, N_RAYS), bool), np.full((n, N_RAYS), FIRST_TURN)
     heights, slopes = np.empty(live.shape), np.empty_like(rays)
     heights[live], slopes[live] = look(rays[live], live)
@@ -56,7 +57,8 @@ def aimed(relief: Relief, points: Floats, radii: Floats, sign: float) -> Floats:
             reached, ahead = look(trials, live)
             gains, better = reached > heights[live], live.copy()
             better[live] = gains
-            rays[better], heights[better], slopes[better] = trials[gains], reached[gains], ahead[gains]
+            for part, new in (rays, trials), (heights, reached), (slopes, ahead):
+                part[better] = new[gains]
             turns *= np.where(better, 0.8, 0.35)
         kept, live = _best_apart(rays, heights, live, n_kept)
         rays, heights, slopes, turns = (part[kept] for part in (rays, heights, slopes, turns))
@@ -64,7 +66,9 @@ def aimed(relief: Relief, points: Floats, radii: Floats, sign: float) -> Floats:
     return rays
 
 
-def _best_apart(rays, heights, live, count):
+def _best_apart(
+    rays: Floats, heights: Floats, live: Mask, count: int
+) -> tuple[tuple[Indices, Indices], Mask]:
     """The index of up to `count` rays of each point, highest first, and which of them are such."""
     rows, scores = np.arange(len(rays)), np.where(live, heights, -np.inf)
     columns, found = np.empty((len(rays), count), np.int64), np.empty((len(rays), count), bool)

@@ -96,7 +96,8 @@ class Walker:
             rises, gains = reached.log_density - local.log_density, np.exp(log_gains)
             outcome = np.array([np.expm1(rises), np.exp(rises) * dots(reached.gradient, moves)])
             planned = (np.abs(outcome / gains - 1) < SURPRISE).all(axis=0)
-        for part in batches(np.flatnonzero(~planned & ~stopped), MOST_DENSE_FEATURES * self.relief.d):
+        surprised = np.flatnonzero(~planned & ~stopped)
+        for part in batches(surprised, MOST_DENSE_FEATURES * self.relief.d):
             stopped[part] = self._below_summit(points[part], np.logaddexp(0, log_gains[part]))
         ends[stopped] = np.nan
         self.outcomes[rows[stopped]] = Outcome.AT_SUMMIT

@@ -21,7 +21,13 @@ RAY_SAMPLES = 12
 LAST_ANGLE = 1e-4
 
 
-def land(relief: Relief, points: Floats, log_levels: Floats, local: Local | None = None) -> Floats:
+def land(
+    relief: Relief,
+    points: Floats,
+    log_levels: Floats,
+    local: Local | None = None,
+    aim: float = LANDING,
+) -> Floats:
     """A point of the level near each point, by Newton steps along the shift; NaN if they fail."""
     found, misses = np.full_like(points, np.nan), np.full(len(points), np.inf)
     rows = np.arange(len(points))
@@ -32,13 +38,23 @@ def land(relief: Relief, points: Floats, log_levels: Floats, local: Local | None
         gaps, slopes = log_levels[rows] - local.log_density, dots(local.shift, local.gradient)
         better = np.abs(gaps) < misses[rows]
         found[rows[better]], misses[rows[better]] = points[better], np.abs(gaps[better])
-        going = better & (np.abs(gaps) > LANDING) & (slopes > 1e-100)
+        going = better & (np.abs(gaps) > aim) & (slopes > 1e-100)
         rows, points, shifts = rows[going], points[going], local.shift[going]
         moves = (gaps[going] / slopes[going])[:, None] * shifts
         points = points + moves / np.maximum(relief.leaps(points, shifts, moves), 1)[:, None]
         local = None
     found[misses > NOISE] = np.nan
     return found
+
+
+def settle(relief: Relief, points: Floats, log_levels: Floats) -> Floats:
+    """From points on the level of the engine that served their batch, to that of the direct sum."""
+    rows, points = np.flatnonzero(~np.isnan(points[:, 0])), points.copy()
+    rows = rows[relief.inexact(points[rows])]
+    direct = relief.within(NOISE / 10, off_lattice=True)
+    landed = land(direct, points[rows], log_levels[rows], aim=NOISE)
+    points[rows] = np.where(np.isnan(landed), points[rows], landed)
+    return points
 
 
 def cast(relief: Relief, starts: Floats, spans: Floats, log_levels: Floats) -> Floats:
@@ -136,7 +152,8 @@ def _newton_along_level(offsets: Floats, hessians: Hessians) -> tuple[Floats, Fl
     def matrices(rows: Indices) -> Floats:
         plane = identity - normals[rows, :, None] * normals[rows, None]
         with threads.serial_blas():
-            return identity - multipliers[rows, None, None] * plane @ hessians.matrices(rows) @ plane
+            curving = plane @ hessians.matrices(rows) @ plane
+        return identity - multipliers[rows, None, None] * curving
 
     every = np.arange(len(offsets))
     aside, moves = tangent(every, offsets), np.empty_like(offsets)

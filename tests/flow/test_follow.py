@@ -67,6 +67,18 @@ def test_flows_of_an_estimate_equal_those_of_the_direct_sum(kernel, bandwidth):
     assert worst_error(kde, X[:2], "log_gradient", direct, "RK45") < 1e-4
 
 
+@pytest.mark.parametrize("flow", FLOWS)
+@pytest.mark.parametrize("d", [5, 20])
+def test_flows_of_a_large_estimate_keep_to_the_direct_sum(flow, d):
+    rng = np.random.default_rng(d)
+    X = rng.normal(size=(2500, d)) + 2 * rng.integers(0, 3, (2500, 1))
+    kde, direct = (KernelDensity(0.35 * d**0.5, exact=exact).fit(X) for exact in (False, True))
+    lines, expected = (gradient_lines(density, X[:40], flow) for density in (kde, direct))
+    times = np.array([expected.times(i)[len(line) // 3] for i, line in enumerate(expected)])
+    for t in times, np.inf:
+        assert np.linalg.norm(lines.at(t) - expected.at(t), axis=1).max() < 2e-5 * kde.length_scale
+
+
 def test_features_of_very_different_scale_need_few_steps():
     scales = np.array([1, 1e5])
     stretched = MixtureDensity(PLANE.weights, PLANE.means * scales, PLANE.covariances * scales**2)

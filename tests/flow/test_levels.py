@@ -38,6 +38,25 @@ def test_points_land_on_the_level_of_an_estimate(move, kernel, d):
     assert_allclose(kde.density(move(kde, X[:20], level)), level, rtol=1e-6)
 
 
+@both
+@pytest.mark.parametrize("d", [1, 2, 3])
+def test_points_land_on_the_direct_sum_where_the_lattice_is_rough(move, d):
+    rng = np.random.default_rng(d)
+    X, points = rng.integers(0, 2, (5000, 1)) * np.full(d, 20.1), rng.normal(size=(200, d))
+    kde, direct = (KernelDensity(1.0, exact=exact).fit(X) for exact in (False, True))
+    levels = direct.score_samples(X[:1]) - rng.uniform(2, 12, len(points))
+    assert_allclose(direct.score_samples(move(kde, points, log_level=levels)), levels, 0, 1e-6)
+
+
+def test_a_batch_that_takes_the_lattice_lands_as_a_small_one_does():
+    rng = np.random.default_rng(0)
+    X, points = rng.normal(size=(2000, 1)) / 100, rng.normal(size=(10_000, 1))
+    kde, direct = (KernelDensity(1.0, exact=exact).fit(X) for exact in (False, True))
+    levels = -rng.uniform(8, 12, len(points))
+    moved = climb_to_level(kde, points, log_level=levels)
+    assert_allclose(direct.score_samples(moved), levels, 0, 1e-6)
+
+
 def test_climbing_follows_the_level_flow():
     gain = 0.06 - PLANE.density(PLANE_STARTS)
     expected = [
@@ -105,7 +124,7 @@ def test_projection_from_a_mode_takes_the_steepest_side():
     assert_allclose(np.abs(moved), [[0, 1], [2 / 3, np.sqrt(8 / 9)]], atol=1e-7)
 
 
-@pytest.mark.parametrize("d", [2, 8])
+@pytest.mark.parametrize("d", [2, 8, 24])
 @pytest.mark.parametrize("share", [0.01, 0.7])
 def test_projection_is_normal_to_the_level(d, share):
     mixture = random_mixture(1, k=3, d=d)
