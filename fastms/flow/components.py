@@ -16,7 +16,8 @@ from fastms.tree.hierarchy import ClusterTree
 
 N_NEIGHBOURS = 16  # modes that are looked at around a point
 N_SUMMITS = 4  # and how many of them are kept
-SAME_MODE = 0.02  # in length scales
+SAME_MODE, NEAR_MODE = 0.02, 1.0  # in length scales
+SEGMENT_SAMPLES = 32
 # A level above a mode by less than this share is met at the mode.
 GRAZING = 1e-9
 # A density that does not say where its mass lies is probed at these distances from the starts.
@@ -51,9 +52,8 @@ class Components:
 
     def connected(self, points: Floats, others: Floats, floors: Floats) -> Mask:
         """Whether each pair, both at or above the floor, is joined above it."""
-        own, theirs = self._highest(
-            self._locate(np.vstack([points, others])).reshape(2, -1), floors
-        )
+        modes = self._locate(np.vstack([points, others]), np.tile(floors, 2))
+        own, theirs = self._highest(modes.reshape(2, -1), floors)
         return own == theirs
 
     def _highest(self, modes: Indices, floors: Floats) -> Indices:
@@ -65,17 +65,31 @@ class Components:
             modes = np.where(joined, self._tree.parents[modes], modes)
         return modes
 
-    def _locate(self, points: Floats) -> Indices:
-        """The tree's row for the mode of each point."""
+    def _locate(self, points: Floats, floors: Floats | None = None) -> Indices:
+        """The tree's row for the mode of each point, or for one joined to it above its floor."""
         standard = np.ascontiguousarray(self.relief.standard(points))
         found = find_basins(self.relief.field, standard)
         if self._tree is None:
             self._build(self._landmarks())
         rows, gaps2 = compiled.nearest(self._index, found.modes)
-        if (unknown := gaps2 > SAME_MODE**2).any():
+        unknown = gaps2 > SAME_MODE**2
+        if floors is not None and len(close := np.flatnonzero(unknown & (gaps2 < NEAR_MODE**2))):
+            # An Epanechnikov estimate has crowds of tiny modes, and climbs find only some.
+            highest = np.full(len(unknown) + 1, -np.inf)
+            np.maximum.at(highest, found.labels, floors)
+            unknown[close] = self._dips(found.modes[close], rows[close]) < highest[close]
+        if unknown.any():
             self._build(np.vstack([self._climbers, found.modes[unknown]]))
             rows = compiled.nearest(self._index, found.modes)[0]
         return np.append(rows, 0)[found.labels]
+
+    def _dips(self, standard: Floats, modes: Indices) -> Floats:
+        """A log density that the segment from each point to its mode stays above."""
+        starts = self.relief.shape.vectors(standard)[:, None]
+        shares = np.linspace(0, 1, SEGMENT_SAMPLES)[:, None]
+        heights = self.relief.log_density(starts + shares * (self._modes[modes, None] - starts))
+        with np.errstate(invalid="ignore"):
+            return np.fmax(heights.min(axis=1) - np.abs(np.diff(heights)).max(axis=1), -np.inf)
 
     def _landmarks(self) -> Floats:
         field, d = self.relief.field, self.relief.d

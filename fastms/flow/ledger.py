@@ -18,11 +18,16 @@ class Ledger:
             counts[rows] += 1
         self.bounds = np.append(0, counts.cumsum())
         self.places = [self.bounds[rows] + k for rows, k in zip(rounds, numbers, strict=True)]
-        self._order = np.empty(self.bounds[-1], np.int64)
-        self._order[np.concatenate([self.bounds[:-1], *self.places])] = np.arange(self.bounds[-1])
 
     def arrange(self, at_starts: Floats, by_round: Sequence[Floats]) -> Floats:
-        return np.concatenate([at_starts, *by_round]).take(self._order, axis=0)
+        arranged = np.empty((self.bounds[-1], *at_starts.shape[1:]))
+        # As single items, rows move several times faster.
+        item = np.dtype((np.void, arranged[0].nbytes))
+        items = arranged.reshape(-1).view(item)
+        items[self.bounds[:-1]] = at_starts.ravel().view(item)
+        for places, part in zip(self.places, by_round, strict=True):
+            items[places] = part.ravel().view(item)
+        return arranged
 
     def accumulate(self, values: Floats) -> Floats:
         """Running sums within each line."""

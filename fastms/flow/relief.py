@@ -117,7 +117,7 @@ class Relief:
         # A second look, a node farther on, sees the roughness where its measure passes through 0.
         probes = np.vstack([self.standard(points) + offset for offset in (0, SPACING)])
         sums = compiled.read_lattice(lattice.bricks, lattice.values, limits, probes, 0)[0]
-        return np.isnan(sums).reshape(2, -1).any(axis=0)
+        return np.isnan(sums[: len(points)] + sums[len(points) :])
 
     def log_density(self, points: Floats) -> Floats:
         """At points of any shape (..., d)."""
