@@ -20,7 +20,7 @@ cdef inline Size keep_between(
     while i < count:
         value, weight = load(values + i), keep_lanes(first_bits(count - i), load(weights + i))
         below = below + if_le_d(value, splat_d(low), weight, splat_d(0))
-        chosen = le_d(value, splat_d(high)) & ~le_d(value, splat_d(low)) & first_bits(count - i)
+        chosen = between_d(splat_d(low), value, splat_d(high)) & first_bits(count - i)
         compress(kept_values + n_kept, chosen, value)
         compress(kept_weights + n_kept, chosen, weight)
         n_kept += count_lanes(chosen)

@@ -89,36 +89,53 @@ cdef void sift_listed(Sift* sift, const int64_t* points, Size first, Size end) n
         sift_listed_in(sift, points, first, end, sift.sources.d)
 
 
-cdef inline void sift_columns_in(Sift* sift, Shell* parent, Size d) noexcept nogil:
-    cdef vd[FEW_FEATURES + 1] centre, values, sums
+cdef inline Size sift_vector(
+    const double* columns, Size stride, Size count, const vd* centre, vd inner2, vd outer2, vd* sums,
+    double* out, Size out_stride, Size d,
+) noexcept nogil:
+    """Sift the first `count` lanes. Return how many stay in the shell."""
+    cdef vd[FEW_FEATURES + 1] values
     cdef vd gap, gap2, weight
+    cdef Size k
+    for k in range(d + 1):
+        values[k] = load(columns + k * stride)
+    for k in range(d):
+        gap = values[k] - centre[k]
+        gap2 = fma_d(gap, gap, gap2) if k else gap * gap
+    if count < LANES_D:
+        gap2 = if_le_d(load(LANE_NUMBERS), splat_d(count - 1), gap2, splat_d(NAN))
+    cdef unsigned chosen = between_d(inner2, gap2, outer2)
+    weight = if_le_d(gap2, inner2, values[d], splat_d(0))
+    sums[d] = sums[d] + weight
+    for k in range(d + 1):
+        if k < d:
+            sums[k] = fma_d(weight, values[k], sums[k])
+        store(out + k * out_stride, pack_lanes(chosen, values[k]))
+    return count_lanes(chosen)
+
+
+cdef inline void sift_columns_in(Sift* sift, Shell* parent, Size d) noexcept nogil:
+    cdef vd[FEW_FEATURES + 1] centre, sums
     cdef vd inner2 = splat_d(sift.span.inner * fabs(sift.span.inner))
     cdef vd outer2 = splat_d(sift.span.outer * sift.span.outer)
     cdef const double* columns = parent.columns
     cdef double* out = sift.shell.columns
     cdef Size k, i = 0, end = parent.n_points, stride = parent.stride, edge = 0
     cdef Size out_stride = sift.shell.stride
-    cdef unsigned present, within, chosen
     for k in range(d + 1):
         centre[k], sums[k] = splat_d(sift.centre[min(k, d - 1)]), splat_d(0)
     while True:
-        while i < end:
-            for k in range(d + 1):
-                values[k] = load(columns + k * stride + i)
-            for k in range(d):
-                gap = values[k] - centre[k]
-                gap2 = fma_d(gap, gap, gap2) if k else gap * gap
-            present = first_bits(end - i)
-            within = le_d(gap2, inner2) & present
-            chosen = (le_d(gap2, outer2) & present) ^ within
-            weight = keep_lanes(within, values[d])
-            sums[d] = sums[d] + weight
-            for k in range(d + 1):
-                if k < d:
-                    sums[k] = fma_d(weight, values[k], sums[k])
-                store(out + k * out_stride, pack_lanes(chosen, values[k]))
-            out += count_lanes(chosen)
+        while i + LANES_D < end:
+            out += sift_vector(
+                columns + i, stride, LANES_D, &centre[0], inner2, outer2, &sums[0], out,
+                out_stride, d,
+            )
             i += LANES_D
+        if i < end:
+            out += sift_vector(
+                columns + i, stride, end - i, &centre[0], inner2, outer2, &sums[0], out,
+                out_stride, d,
+            )
         if edge == sift.n_edges:
             break
         i, end, edge = sift.edges[edge], sift.edges[edge + 1], edge + 2

@@ -128,6 +128,15 @@ PRIMITIVES(f, s, float)
 #  define count_lanes(m) (((m) & 1) + ((m) >> 1))
 #endif
 
+/* The lanes with low < a <= high. */
+PRIMITIVE unsigned between_d(vd low, vd a, vd high) {
+#if VECTOR_BYTES == 64
+  return _mm512_mask_cmp_pd_mask(le_d(a, high), low, a, _CMP_LT_OQ);
+#else
+  return le_d(a, high) & ~le_d(a, low);
+#endif
+}
+
 #if VECTOR_BYTES == 64
 #  define sum_lanes _mm512_reduce_add_pd
 #  define sum_lanes_f _mm512_reduce_add_ps

@@ -29,6 +29,7 @@ cdef extern from "simd.h" nogil:
     vd if_le_d(vd, vd, vd, vd)
     vf if_le_f(vf, vf, vf, vf)
     unsigned le_d(vd, vd)
+    unsigned between_d(vd, vd, vd)
     unsigned le_f(vf, vf)
     vd exp2_d(vd, bint)
     vf exp2_f(vf)

@@ -62,6 +62,8 @@ cdef int use_columns(Walk* walk, Tree sources) except -1:
 cdef inline bint is_group(Walk* walk, Node* node, Shell* shell) noexcept nogil:
     """Whether to finish these queries together. A few far apart do better alone."""
     cdef Size count = node.end - node.start
+    cdef Node* children
+    cdef double kept
     if node.child == 0:
         return True
     if count > walk.group_size or node.radius > walk.largest_radius:
@@ -72,6 +74,11 @@ cdef inline bint is_group(Walk* walk, Node* node, Shell* shell) noexcept nogil:
             count * (1 - min(shell.kept, 0.9)) * shell.size
             < 6 * shell.n_points + 100 * shell.n_nodes + 2000
         )
+    if walk.sources.d > FEW_FEATURES and walk.bypass == NULL:
+        # Gathering a source costs as much as 40 lanes. A shell shrinks with the ball's section.
+        children = walk.queries.nodes + node.child
+        kept = children[0].radius * children[1].radius / (node.radius * node.radius)
+        return count * (1 - kept) < 40 or node.radius <= walk.tight_radius
     return (
         node.radius <= walk.tight_radius or shell.size < 256 * count
         or (walk.sources.d > 4 and shell.kept > 0.75)
@@ -193,6 +200,8 @@ cdef int run_walk(
     cdef Size leaf_size = 1 if 64 * m < n else min(walk.group_size, grain)
     if walk.bypass or walk.in_columns:
         leaf_size = min(leaf_size, 8 if walk.bypass else 32 if d <= 3 else 16)
+    elif d <= 16:
+        leaf_size = min(leaf_size, 80)
     cdef Tree queries = Tree(
         points, tags, leaf_size, walk.largest_radius, False, max(grain, 1024), memory
     )

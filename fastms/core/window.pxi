@@ -196,7 +196,7 @@ def window_sums(Tree sources not None, const double[:, ::1] queries not None, do
     cdef WindowJob job
     cdef Size d = sources.tree.d
     sums = np.empty((queries.shape[0], d + 1))
-    job.walk = new_walk(sources, window_reach, window_finish, 64 if d <= 16 else 256)
+    job.walk = new_walk(sources, window_reach, window_finish, 256)
     use_columns(&job.walk, sources)
     if d > FEW_FEATURES:
         allow_parting(&job.walk, sources, queries.shape[0])

@@ -112,8 +112,12 @@ def find_basins(field: Density, starts: Floats | None = None, max_iter: int = MA
         return chart(field, max_iter)[0]
     if reduced := reduced_field(field):
         return _lifted(reduced, find_basins(reduced.field, reduced.project(starts), max_iter))[0]
-    summits = Summits(terrain_of(field, len(starts)), max_iter)
-    labels = _settle(summits.terrain, summits, as_rows(starts))
+    summits = Summits(terrain := terrain_of(field, len(starts)), max_iter)
+    if isinstance(terrain, LatticeTerrain) and terrain.lattice.favours_cells(len(starts)):
+        labels = np.empty(len(starts), dtype=np.int64)
+        Cells(terrain, summits).label(as_rows(starts), labels, summits)
+    else:
+        labels = _settle(terrain, summits, as_rows(starts))
     kept, table = rank(summits, group_weights(labels, None, len(summits.points)) > 0)
     return basins_of(summits, kept, table[labels])
 
