@@ -79,6 +79,17 @@ def test_flow_of_an_estimate(row, load, name, n_lines, target):
     beside_solve_ivp(row, lines, direct_log_gradient(X, sigma), sigma, target)
 
 
+@pytest.mark.parametrize(("name", "n_lines"), [("blobs-1e5x2", 1000), ("blobs-1e6x2", 100)])
+def test_flow_of_an_epanechnikov_estimate(row, load, name, n_lines):
+    X, radius, _ = load(name)
+    density, starts = fastms.KernelDensity(radius, "epanechnikov"), X[shuffled(len(X))[:n_lines]]
+    lines = row.time(
+        f"{name}, Epanechnikov, fit and {n_lines:,} exact lines",
+        lambda: fastms.gradient_lines(density.fit(X), starts, "log_gradient"),
+    )
+    row.agrees(np.mean(np.linalg.norm(density.shift(lines.ends), axis=1) <= 1e-6 * radius))
+
+
 def test_flow_of_a_mixture(row):
     starts = np.random.default_rng(0).uniform([-3, -2], [6, 2], (10_000, 2))
     follow = partial(fastms.gradient_lines, MIXTURE, starts, "log_gradient")

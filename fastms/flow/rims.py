@@ -107,6 +107,6 @@ def _sample_of(field: KernelField) -> Sample:
     if rows.n * rows.d > MOST_GATHERED_VALUES:
         raise TypeError(
             "The flows of an Epanechnikov estimate need its rows in memory, but it was fitted on "
-            "a large Dask array. Fit it on np.array(X) if that fits, or use another kernel."
+            "a large Dask array or memory map. Fit it on np.array(X), or use another kernel."
         )
     return rows.subsample(1.0)
