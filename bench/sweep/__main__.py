@@ -89,7 +89,7 @@ def main() -> None:
     signal.signal(signal.SIGALRM, signal.default_int_handler)
     warnings.simplefilter("ignore")
     flops, gaps = sgemm_flops(), []
-    for (name, call), data in itertools.product(CALLS.items(), list(inputs())):
+    for data, (name, call) in itertools.product(inputs(), CALLS.items()):
         for setting in settings(call, data):
             title = f"{name}, {data.name}, {setting.kernel}, h×{setting.factor}, {setting.form}"
             if not re.search(options.k, title):

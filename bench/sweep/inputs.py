@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,6 +48,7 @@ class Input(NamedTuple):
         yield most
 
 
+@lru_cache(maxsize=8)
 def blobs(d: int, n: int, seed: int) -> Workload:
     """Six unit Gaussians, eight apart or more."""
     rng = np.random.default_rng(seed)

@@ -117,7 +117,9 @@ cdef int keep_boxes(Tree owner) except -1:
     return 0
 
 
-cdef inline void box_distances(vd* gaps2, Points* tree, Size at, const double* point) noexcept nogil:
+cdef inline void box_distances(
+    vd* gaps2, Points* tree, Size at, const double* point
+) noexcept nogil:
     """The squared distances from a point to the boxes of a fan."""
     cdef Size k, v
     cdef const double* box = tree.boxes + 2 * FAN * tree.d * at
@@ -127,7 +129,8 @@ cdef inline void box_distances(vd* gaps2, Points* tree, Size at, const double* p
     for k in range(tree.d):
         value = splat_d(point[k])
         for v in range(FAN // LANES_D):
-            gap = value - min_d(max_d(value, load(box + v * LANES_D)), load(box + FAN + v * LANES_D))
+            gap = max_d(value, load(box + v * LANES_D))
+            gap = value - min_d(gap, load(box + FAN + v * LANES_D))
             gaps2[v] = fma_d(gap, gap, gaps2[v])
         box += 2 * FAN
 

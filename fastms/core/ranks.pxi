@@ -1,7 +1,16 @@
 # The radius of the smallest ball around each query that holds a given weight.
 #
 # That radius is 1-Lipschitz in the query. So once it is known at the centre of a group of radius
-# s, only the sources within 2 s of it can decide it for the group.
+# s, only the sources within 2 s of it can decide it for the group. Within a group it is nearly
+# linear, so each query selects among the few sources in a thin band around a guess.
+
+cdef enum:
+    TOGETHER_IN_BANDS = 4
+
+cdef struct Band:
+    double low2, high2  # squared radii
+    double below  # the weight within the lower one
+    uint8_t* marks  # for each vector of the shell, its lanes in the band
 
 cdef struct RankJob:
     Walk walk
@@ -9,92 +18,24 @@ cdef struct RankJob:
     double* radii
 
 
-cdef inline Size keep_between(
-    const double* values, const double* weights, Size count, double low, double high,
-    double* kept_values, double* kept_weights, double* wanted,
+cdef inline vd column_distance2(
+    const double* columns, Size stride, const double* centre, Size d
 ) noexcept nogil:
-    """Keep the values in (low, high], and take the weight of the lower ones off `wanted`."""
-    cdef Size i = 0, n_kept = 0
-    cdef vd value, weight, below = splat_d(0)
-    cdef unsigned chosen
-    while i < count:
-        value, weight = load(values + i), keep_lanes(first_bits(count - i), load(weights + i))
-        below = below + if_le_d(value, splat_d(low), weight, splat_d(0))
-        chosen = between_d(splat_d(low), value, splat_d(high)) & first_bits(count - i)
-        compress(kept_values + n_kept, chosen, value)
-        compress(kept_weights + n_kept, chosen, weight)
-        n_kept += count_lanes(chosen)
-        i += LANES_D
-    wanted[0] -= sum_lanes(below)
-    return n_kept
-
-
-cdef inline double weight_up_to(
-    const double* values, const double* weights, Size count, double low, double high,
-    double* up_to_high,
-) noexcept nogil:
-    cdef Size i = 0
-    cdef vd value, weight, zero = splat_d(0), lower_sum = zero, upper_sum = zero
-    while i < count:
-        value, weight = load(values + i), keep_lanes(first_bits(count - i), load(weights + i))
-        lower_sum = lower_sum + if_le_d(value, splat_d(low), weight, zero)
-        upper_sum = upper_sum + if_le_d(value, splat_d(high), weight, zero)
-        i += LANES_D
-    up_to_high[0] = sum_lanes(upper_sum)
-    return sum_lanes(lower_sum)
-
-
-cdef double select_by_weight(
-    const double* values, const double* weights, double* room, Size count, double wanted,
-    double low, double high,
-) noexcept nogil:
-    """The least value at which the weight so far reaches `wanted`. It likely is in (low, high].
-
-    `room` holds twice `count` and SLACK.
-    """
-    cdef double a, b, c, below, up_to, left, pivot = 0
-    cdef double* kept_weights = room + count + SLACK
-    cdef Size before
-    cdef bint at_pivot = False
-    while count:
-        if not low < high:
-            a, b, c = values[count // 6], values[count // 2], values[count * 5 // 6]
-            pivot = max(min(a, b), min(max(a, b), c))
-            low, high, at_pivot = nextafter(pivot, -1), pivot, True
-        below = weight_up_to(values, weights, count, low, high, &up_to)
-        if below >= wanted:
-            low, high = -1, low
-        elif up_to < wanted:
-            low, high = high, INFINITY
-        elif at_pivot:
-            break
-        before, left = count, wanted
-        count = keep_between(values, weights, count, low, high, room, kept_weights, &left)
-        if count or at_pivot:
-            values, weights, wanted = room, kept_weights, left
-        else:
-            count = before  # rounding put `wanted` past an end, and the pivots will find that end
-        if count > 64 and 2 * count < before and low >= 0 and high < INFINITY and not at_pivot:
-            # The values that are left are about evenly spread.
-            a, b = low + (high - low) * wanted / (up_to - below), (high - low) * 1.5 / sqrt(count)
-            low, high = a - b - 0.02 * (high - low), a + b + 0.02 * (high - low)
-        else:
-            low = high = 0
-    return pivot
+    cdef vd gap, total
+    cdef Size k
+    for k in range(d):
+        gap = load(columns + k * stride) - splat_d(centre[k])
+        total = fma_d(gap, gap, total) if k else gap * gap
+    return total
 
 
 cdef inline void column_distances(
     Shell* shell, const double* centre, double* values, Size d
 ) noexcept nogil:
     cdef const double* columns = shell.columns
-    cdef Size i, k, stride = shell.stride
-    cdef vd gap, total
+    cdef Size i, stride = shell.stride
     for i in range(vectors_for(shell.n_points, LANES_D)):
-        total = splat_d(0)
-        for k in range(d):
-            gap = load(columns + k * stride + i * LANES_D) - splat_d(centre[k])
-            total = fma_d(gap, gap, total)
-        store(values + i * LANES_D, total)
+        store(values + i * LANES_D, column_distance2(columns + i * LANES_D, stride, centre, d))
 
 
 cdef const double* list_distances(
@@ -113,15 +54,6 @@ cdef const double* list_distances(
     else:
         column_distances(shell, centre, values, d)
     return shell.columns + d * shell.stride
-
-
-cdef inline double select_near(
-    const double* values, const double* weights, double* room, Size count, double wanted,
-    double guess, double doubt,
-) noexcept nogil:
-    """The radius that holds `wanted`, from squared distances; likely within `doubt` of `guess`."""
-    cdef double low = max(guess - doubt, 0.0), high = guess + doubt
-    return sqrt(select_by_weight(values, weights, room, count, wanted, low * low, high * high))
 
 
 cdef Span rank_reach(Walk* walk, Size number, Shell* shell, Worker* worker) noexcept nogil:
@@ -148,20 +80,140 @@ cdef inline double doubt_after(Points* queries, Size row, Size first) noexcept n
     return 0 if row == first else sqrt(distance2(point, point - d - 1, d) / d)
 
 
+cdef inline void mark_bands_in(
+    Band* bands, Shell* shell, const double* rows, Size d
+) noexcept nogil:
+    cdef vd[TOGETHER_IN_BANDS] low2, high2, below
+    cdef double[TOGETHER_IN_BANDS][FEW_FEATURES] centres
+    cdef uint8_t* marks[TOGETHER_IN_BANDS]
+    cdef const double* columns = shell.columns
+    cdef Size i, k, q, stride = shell.stride
+    cdef vd weight
+    cdef vd[TOGETHER_IN_BANDS] gaps2
+    for q in range(TOGETHER_IN_BANDS):
+        low2[q], high2[q] = splat_d(bands[q].low2), splat_d(bands[q].high2)
+        below[q], marks[q] = splat_d(0), bands[q].marks
+        for k in range(d):
+            centres[q][k] = rows[q * FEW_FEATURES + k]
+    for i in range(vectors_for(shell.n_points, LANES_D)):
+        weight = load(columns + d * stride + i * LANES_D)
+        for q in range(TOGETHER_IN_BANDS):
+            gaps2[q] = column_distance2(columns + i * LANES_D, stride, &centres[q][0], d)
+        for q in range(TOGETHER_IN_BANDS):
+            below[q] = below[q] + if_le_d(gaps2[q], low2[q], weight, splat_d(0))
+            marks[q][i] = between_d(low2[q], gaps2[q], high2[q])
+    for q in range(TOGETHER_IN_BANDS):
+        bands[q].below = sum_lanes(below[q])
+
+
+cdef void mark_bands(Band* bands, Shell* shell, const double* rows, Size d) noexcept nogil:
+    """One pass over the shell for a few queries, whose rows are FEW_FEATURES apart."""
+    if d == 1:
+        mark_bands_in(bands, shell, rows, 1)
+    elif d == 2:
+        mark_bands_in(bands, shell, rows, 2)
+    elif d == 3:
+        mark_bands_in(bands, shell, rows, 3)
+    else:
+        mark_bands_in(bands, shell, rows, d)
+
+
+cdef inline uint64_t word_of(const uint8_t* b) noexcept nogil:
+    """Eight bytes, the first lowest. Compilers make this one load."""
+    return (
+        <uint64_t>b[0] | <uint64_t>b[1] << 8 | <uint64_t>b[2] << 16 | <uint64_t>b[3] << 24
+        | <uint64_t>b[4] << 32 | <uint64_t>b[5] << 40 | <uint64_t>b[6] << 48 | <uint64_t>b[7] << 56
+    )
+
+
+cdef double select_in_band(
+    Band* band, Shell* shell, const double* query, Size d, double wanted, double* room
+) noexcept nogil:
+    """The radius that holds `wanted`, or -1 if it lies outside the band."""
+    cdef double* weights = room + shell.n_points + 2 * SLACK
+    cdef const double* columns
+    cdef Size word, lane, count = 0
+    cdef uint64_t marks
+    cdef unsigned chosen
+    cdef vd gaps2, weight, total = splat_d(0)
+    wanted -= band.below
+    for word in range(vectors_for(shell.n_points, 8 * LANES_D) if wanted > 0 else 0):
+        marks = word_of(band.marks + 8 * word)
+        while marks:
+            lane = lowest_bit(marks) // 8
+            chosen, marks = <uint8_t>(marks >> (8 * lane)), marks & ~(<uint64_t>255 << (8 * lane))
+            columns = shell.columns + (8 * word + lane) * LANES_D
+            weight = load(columns + d * shell.stride)
+            gaps2 = column_distance2(columns, shell.stride, query, d)
+            store(room + count, pack_lanes(chosen, gaps2))
+            store(weights + count, pack_lanes(chosen, weight))
+            total, count = total + keep_lanes(chosen, weight), count + count_lanes(chosen)
+    if not 0 < wanted <= sum_lanes(total):
+        return -1
+    cdef double width = band.high2 - band.low2, doubt = width / sqrt(count)
+    cdef double guess = band.low2 + width * wanted / sum_lanes(total)
+    return sqrt(select_by_weight(room, weights, room, count, wanted, guess - doubt, guess + doubt))
+
+
+cdef void mean_of_columns(double* mean, Shell* shell, Size d) noexcept nogil:
+    cdef Size i, k
+    cdef vd weight, total, mass
+    for k in range(d):
+        total = mass = splat_d(0)
+        for i in range(vectors_for(shell.n_points, LANES_D)):
+            weight = load(shell.columns + d * shell.stride + i * LANES_D)
+            total = fma_d(load(shell.columns + k * shell.stride + i * LANES_D), weight, total)
+            mass = mass + weight
+        mean[k] = sum_lanes(total) / sum_lanes(mass)
+
+
 cdef void rank_columns(Walk* walk, Size number, Shell* shell, Worker* worker) noexcept nogil:
     cdef RankJob* job = <RankJob*>walk
     cdef Points* queries = walk.queries
     cdef Node* node = queries.nodes + number
-    cdef Size i, d = queries.d, room = shell.n_points + SLACK
-    cdef double* values = <double*>reserve(worker, FOR_TILE, 24 * room)
+    cdef Size k, q, first = node.start, d = queries.d, room = shell.n_points + 2 * SLACK
+    cdef Size n_marks = 8 * vectors_for(shell.n_points, 8 * LANES_D)
+    cdef double* values = <double*>reserve(
+        worker, FOR_TILE, 24 * room + TOGETHER_IN_BANDS * n_marks
+    )
+    if values == NULL:
+        return
+    cdef Band[TOGETHER_IN_BANDS] bands
+    cdef double[TOGETHER_IN_BANDS][FEW_FEATURES] rows
+    cdef double[TOGETHER_IN_BANDS] guesses
+    cdef double[FEW_FEATURES] slope
+    cdef const double* known = queries.centres + number * d
     cdef const double* weights
-    cdef double radius = 0
-    for i in range(node.start, node.end if values else 0):
-        weights = list_distances(walk, shell, queries.rows + i * (d + 1), values, NULL)
-        radius = job.radii[queries.origins[i]] = select_near(
-            values, weights, values + room, shell.n_points, job.weight - shell.inside[d], radius,
-            doubt_after(queries, i, node.start),
-        )
+    cdef double wanted = job.weight - shell.inside[d], radius = shell.span.outer - 2 * node.radius
+    cdef double usual_miss = node.radius * (0.01 + 1 / sqrt(room))
+    # The radius grows as the query leaves the mean of the sources on its rim.
+    mean_of_columns(&slope[0], shell, d)
+    for k in range(d):
+        slope[k] = (known[k] - slope[k]) / shell.span.outer
+    memset(values + 3 * room, 0, TOGETHER_IN_BANDS * n_marks)
+    while first < node.end:
+        for q in range(TOGETHER_IN_BANDS):
+            guesses[q] = radius
+            for k in range(d):
+                rows[q][k] = queries.rows[min(first + q, node.end - 1) * (d + 1) + k]
+                guesses[q] += slope[k] * (rows[q][k] - known[k])
+            bands[q] = Band(
+                max(guesses[q] - 3.5 * usual_miss, 0.0) ** 2, (guesses[q] + 3.5 * usual_miss) ** 2,
+                0, <uint8_t*>(values + 3 * room) + q * n_marks,
+            )
+        mark_bands(&bands[0], shell, &rows[0][0], d)
+        for q in range(min(<Size>TOGETHER_IN_BANDS, node.end - first)):
+            known = queries.rows + (first + q) * (d + 1)
+            radius = select_in_band(&bands[q], shell, known, d, wanted, values)
+            if radius < 0:
+                weights = list_distances(walk, shell, known, values, NULL)
+                radius = select_near(
+                    values, weights, values + room, shell.n_points, wanted, guesses[q],
+                    10 * usual_miss,
+                )
+            job.radii[queries.origins[first + q]] = radius
+            usual_miss += (fabs(radius - guesses[q]) - usual_miss) / 8
+        first += TOGETHER_IN_BANDS
 
 
 cdef void rank_finish(Walk* walk, Size number, Shell* shell, Worker* worker) noexcept nogil:

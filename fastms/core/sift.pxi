@@ -90,8 +90,8 @@ cdef void sift_listed(Sift* sift, const int64_t* points, Size first, Size end) n
 
 
 cdef inline Size sift_vector(
-    const double* columns, Size stride, Size count, const vd* centre, vd inner2, vd outer2, vd* sums,
-    double* out, Size out_stride, Size d,
+    const double* columns, Size stride, Size count, const vd* centre, vd inner2, vd outer2,
+    vd* sums, double* out, Size out_stride, Size d,
 ) noexcept nogil:
     """Sift the first `count` lanes. Return how many stay in the shell."""
     cdef vd[FEW_FEATURES + 1] values

@@ -22,6 +22,7 @@ SMALL_PAIRS = 2**24
 SMALL_CLIMB_ROWS = 256
 
 PROBE_ROWS = 4096
+CROWDED_WINDOW = 2000  # rows, from which flat windows beat the tile for the Epanechnikov kernel
 SWEEPS_A_CLIMB = 12
 LEAST_CLIMBS_A_CELL = 0.25
 

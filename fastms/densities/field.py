@@ -18,6 +18,7 @@ from fastms.densities import costs
 from fastms.densities.frame import Frame
 from fastms.densities.kernels import Kernel, kernel_named
 from fastms.densities.lattice import ROUGHEST_STEP, ROUGHEST_VALUE, Lattice
+from fastms.densities.parabolas import is_crowded, parabola_sums
 from fastms.densities.protocol import Density, Local
 from fastms.densities.rows import Rows, Sums, unpacked
 from fastms.densities.sample import as_counts, as_rows
@@ -104,7 +105,7 @@ class KernelField(Stored, Density):
 
     def direct(self, points: Floats, order: int, tolerance: float) -> Local:
         """From the tree, dropping at most the share `tolerance` of each sum."""
-        sums = self.rows.sums(points, self.kernel.power, order, tolerance)
+        sums = self._sums(points, order, tolerance)
         log_density = self.log_density(sums)
         if order == 0:
             return Local(log_density)
@@ -124,6 +125,13 @@ class KernelField(Stored, Density):
     def log_density(self, sums: Sums) -> Floats:
         with np.errstate(divide="ignore"):
             return np.log(sums.kernel) - sums.nearest / 2 - self.log_normaliser
+
+    def _sums(self, points: Floats, order: int, tolerance: float) -> Sums:
+        rows, power = self.rows, self.kernel.power
+        may_be_flat = power == 1 and rows.d <= 3 and rows.in_memory
+        if may_be_flat and tolerance > costs.EXACT_TOLERANCE and is_crowded(rows.folded[0], points):
+            return parabola_sums(rows.folded[0], points, order, tolerance)
+        return rows.sums(points, power, order, tolerance)
 
     def _lattice_unless_small(self, n_queries: int) -> Lattice | None:
         small = self.rows.n <= costs.SMALL_ROWS and n_queries * self.rows.n <= costs.SMALL_PAIRS

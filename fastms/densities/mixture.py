@@ -206,7 +206,8 @@ class MixtureDensity(Stored, Density):
         return shift
 
     def _solve(self, shares: Floats, gradient: Floats) -> Floats:
-        return np.linalg.solve(self._mean_precision(shares), gradient[:, :, None])[:, :, 0]
+        shift = np.linalg.solve(self._mean_precision(shares), gradient[:, :, None])
+        return shift[:, :, 0].astype(np.float64, copy=False)
 
 
 def _times(factors: Floats, vectors: Floats) -> Floats:

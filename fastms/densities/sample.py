@@ -61,6 +61,13 @@ class Sample(WeightedPoints, Uncached):
         bands = (octaves - octaves.min()) // BAND_OCTAVES
         return [Sample(self.points[bands == b], self.weights[bands == b]) for b in np.unique(bands)]
 
+    @cached_property
+    def by_squared_length(self) -> "Sample":
+        """With the weights w |x|²."""
+        lengths2 = np.einsum("ij,ij->i", self.points, self.points)
+        with np.errstate(over="ignore"):
+            return Sample(self.points, self.all_weights() * lengths2)
+
     def window_sums(self, queries: Floats, radius: float) -> Floats:
         """Rows (Σ w x, Σ w) over the points within `radius` of each query."""
         return compiled.window_sums(self.tree, queries, radius)

@@ -66,6 +66,20 @@ def test_compact_kernels_on_the_tree(on_tree, kind, kernel, d):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("d", [1, 2, 3])
+def test_epanechnikov_kernel_by_flat_windows(on_tree, monkeypatch, kind, d):
+    monkeypatch.setattr("fastms.densities.field.is_crowded", lambda sample, queries: True)
+    assert_contract(*case(kind, 1000, d, "epanechnikov"), "epanechnikov")
+
+
+def test_crowded_epanechnikov_windows_take_the_flat_sums():
+    X = mixture(30_000, 2)
+    X[1::2] += 1e6  # too far from the origin for the terms to cancel well
+    field = assert_contract(X, 3.0, None, "epanechnikov", Q=X + 0.1)
+    assert "by_squared_length" in vars(field.rows.folded[0])
+
+
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(("kernel", "d"), [("gaussian", 2), ("gaussian", 12), ("biweight", 3)])
 def test_exact(kind, kernel, d):
     X, h, weights = case(kind, 3000, d, kernel)
