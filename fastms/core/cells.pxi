@@ -27,6 +27,8 @@ cdef inline void climb_cells(CellJob* job, Size first, Size end, Size d) noexcep
     """Climbs take their steps in turn, so that the processor can overlap them."""
     cdef Places places
     cdef Reading reading
+    cdef Taps taps
+    cdef const double* within
     cdef double[3 * BATCH] points
     cdef Size[BATCH] rows
     cdef uint8_t[BATCH] slow
@@ -45,10 +47,13 @@ cdef inline void climb_cells(CellJob* job, Size first, Size end, Size d) noexcep
             job.steps[row] = step
             if node < 0 or job.labels[row] >= 0 or step == job.max_steps:
                 continue
+            within = &places.within[i * d]
             if slow[i]:
-                trusted = read_log(&reading, &job.surface, node, &places.within[i * d], d, 2)
+                find_taps(&taps, within, d, 2, 1)
+                trusted = read_log(&reading, &job.surface, node, within, &taps, d, 2)
             else:
-                trusted = read_log(&reading, &job.surface, node, &places.within[i * d], d, 1)
+                find_taps(&taps, within, d, 1, 1)
+                trusted = read_log(&reading, &job.surface, node, within, &taps, d, 1)
             length2, rate = dot(&reading.slope[0], &reading.slope[0], d), 1
             if not trusted or length2 < 1e-22:
                 continue

@@ -11,28 +11,38 @@ cdef struct Surface:
     double low  # below this, the bricks that were left out of the smoothing may matter
     double roughest  # the limit on the sixth derivatives over the sum
 
+cdef struct Taps:
+    double at[3][3][TAPS]  # by derivative, and by axis, counted so that the last is 2
+
 cdef struct Reading:
     double total
     double slope[3]
     double bend[9]
 
 
-cdef inline void read_derivatives(
-    Reading* out, const double* nodes, const double* within, Size d, int order, int first_table
+cdef inline void find_taps(
+    Taps* taps, const double* within, Size d, int order, int first_table
 ) noexcept nogil:
-    """The sum and its derivatives up to `order`. `first_table` stands for the first derivative."""
-    cdef double[3][3][TAPS] taps  # by axis, counted so that the last is 2, and by derivative
+    """`first_table` stands for the first derivative."""
+    cdef Size k
+    cdef int p
+    for k in range(d):
+        for p in range(order + 1):
+            spline_weights(
+                &taps.at[p][3 - d + k][0], <vd*>(SPLINE + (first_table if p == 1 else p)), within[k]
+            )
+
+
+cdef inline void read_derivatives(
+    Reading* out, const double* nodes, const Taps* taps, Size d, int order
+) noexcept nogil:
+    """The sum and its derivatives up to `order`."""
     cdef vd[3][3][3] total
     cdef vd[3][3] volume
     cdef vd[3] plane
     cdef vd row
     cdef int p, q, r, most_p = order if d == 3 else 0, most_q = order if d > 1 else 0
     cdef Size i, j, k, v
-    for k in range(d):
-        for p in range(order + 1):
-            spline_weights(
-                &taps[3 - d + k][p][0], <vd*>(SPLINE + (first_table if p == 1 else p)), within[k]
-            )
     for p in range(3):
         for q in range(3):
             for r in range(3):
@@ -47,18 +57,18 @@ cdef inline void read_derivatives(
             for j in range(TAPS if d > 1 else 1):
                 row = load(nodes + (i * SIDE + j) * SIDE + v * LANES_D)
                 for q in range(most_q + 1):
-                    plane[q] = fma_d(row, splat_d(taps[1][q][j]), plane[q]) if d > 1 else row
+                    plane[q] = fma_d(row, splat_d(taps.at[q][1][j]), plane[q]) if d > 1 else row
             for p in range(most_p + 1):
                 for q in range(most_q + 1 - p):
                     if d == 3:
-                        volume[p][q] = fma_d(plane[q], splat_d(taps[0][p][i]), volume[p][q])
+                        volume[p][q] = fma_d(plane[q], splat_d(taps.at[p][0][i]), volume[p][q])
                     else:
                         volume[p][q] = plane[q]
         for p in range(3):
             for q in range(3):
                 for r in range(3):
                     if p + q + r <= order:
-                        row = load(&taps[2][r][v * LANES_D])
+                        row = load(&taps.at[r][2][v * LANES_D])
                         total[p][q][r] = fma_d(volume[p][q], row, total[p][q][r])
     out.total = sum_lanes(total[0][0][0])
     for i in range(3 - d, 3 if order >= 1 else 0):
@@ -70,15 +80,19 @@ cdef inline void read_derivatives(
 
 
 cdef inline bint read_log(
-    Reading* out, Surface* surface, Size node, const double* within, Size d, int order
+    Reading* out, Surface* surface, Size node, const double* within, Taps* taps, Size d, int order
 ) noexcept nogil:
-    """Read the sum and the derivatives of its logarithm. Return whether they can be trusted."""
+    """Read the sum and the derivatives of its logarithm. Return whether they can be trusted.
+
+    `taps` are those of `within`, and are used up.
+    """
     cdef Reading sixth
     cdef double roughness = 0
     cdef Size j, k
-    read_derivatives(out, surface.values + node, within, d, order, 1)
+    read_derivatives(out, surface.values + node, taps, d, order)
     if out.total < surface.high:
-        read_derivatives(&sixth, surface.values + node, within, d, 1, SIXTH)
+        find_taps(taps, within, d, 1, SIXTH)
+        read_derivatives(&sixth, surface.values + node, taps, d, 1)
         for k in range(d):
             roughness += fabs(sixth.slope[k])
         if not (out.total > surface.low and roughness <= surface.roughest * out.total):
@@ -112,13 +126,19 @@ cdef struct ReadJob:
 cdef inline void read_rows(ReadJob job, Size task, Size d, int order) noexcept nogil:
     cdef Places places
     cdef Reading reading
-    cdef Size i, k, node
+    cdef Size i, k, node, count
     cdef const double* within
+    cdef Taps[BATCH] taps
     for i in range(task * 2048, min(task * 2048 + 2048, job.m)):
         if i % BATCH == 0:
-            place(&places, job.surface.index, job.points + i * d, min(job.m - i, BATCH), d, False)
+            count = min(job.m - i, BATCH)
+            place(&places, job.surface.index, job.points + i * d, count, d, False)
+            for k in range(count):  # apart from the readings, so that the processor overlaps more
+                find_taps(&taps[k], &places.within[k * d], d, order, 1)
         node, within = places.nodes[i % BATCH], &places.within[i % BATCH * d]
-        if node < 0 or not read_log(&reading, &job.surface, node, within, d, order):
+        if node < 0 or not read_log(
+            &reading, &job.surface, node, within, &taps[i % BATCH], d, order
+        ):
             job.totals[i] = NAN
             continue
         job.totals[i] = reading.total

@@ -58,14 +58,14 @@ class KernelField(Stored, Density):
 
     def evaluate(self, points: Floats, order: int) -> Local:
         points = as_rows(points)
-        if lattice := self._lattice_unless_small(len(points)):
+        if lattice := self.lattice_unless_small(len(points)):
             return self.read(lattice, points, order, ROUGHEST_VALUE)
         return self.direct(points, order, self._tolerance(len(points)))
 
     def counts(self, points: Floats) -> tuple[Floats, Floats]:
         """log Σ w k and log Σ w k², for weights as counts and a kernel of height 1."""
         points, logs = as_rows(points), np.full((2, len(points)), np.nan)
-        if lattice := self._lattice_unless_small(len(points)):
+        if lattice := self.lattice_unless_small(len(points)):
             logs[0] = np.log(lattice.read(points, 0, ROUGHEST_VALUE)[0])
             logs[1] = np.log(lattice.of_squares.read(points, 0, ROUGHEST_STEP)[0])
         if len(missed := np.flatnonzero(np.isnan(logs).any(axis=0))):
@@ -133,7 +133,7 @@ class KernelField(Stored, Density):
             return parabola_sums(rows.folded[0], points, order, tolerance)
         return rows.sums(points, power, order, tolerance)
 
-    def _lattice_unless_small(self, n_queries: int) -> Lattice | None:
+    def lattice_unless_small(self, n_queries: int) -> Lattice | None:
         small = self.rows.n <= costs.SMALL_ROWS and n_queries * self.rows.n <= costs.SMALL_PAIRS
         return None if small else self.lattice_for(n_queries)
 

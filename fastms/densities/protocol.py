@@ -91,8 +91,9 @@ def _hessian(local: Local) -> Floats:
 def _times_density(local: Local, relative: Floats) -> Floats:
     """Where f underflows the product is 0, even if a derivative of log f has overflowed."""
     density = np.exp(local.log_density)
-    relative[density == 0] = 0
-    return (relative.T * density).T
+    if not density.all():
+        relative[density == 0] = 0
+    return np.einsum("i...,i->i...", relative, density)
 
 
 class Rescaled(Density):

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from fastms import blocks
 from fastms._stored import restored
 from fastms._types import Floats
-from fastms._validation import check_data, check_flag
+from fastms._validation import check_data, check_flag, check_size
 from fastms.bandwidth import resolve_bandwidth
 from fastms.blocks.dataset import Dataset
 from fastms.core import threads
@@ -22,6 +22,8 @@ from fastms.densities.kernels import kernel_named
 from fastms.densities.protocol import Density, Local
 from fastms.estimators.base import Estimator
 from fastms.estimators.inputs import check_fit_data, comes_in_blocks, map_queries
+
+LATTICE_BATCH = 2**17
 
 
 class KernelDensity(Density, DensityMixin, Estimator):
@@ -98,14 +100,11 @@ class KernelDensity(Density, DensityMixin, Estimator):
 
     def _at(self, X: ArrayLike, order: int, read: Callable[[Local], Floats]) -> Floats:
         check_is_fitted(self)
-        if not comes_in_blocks(X):
-            return super()._at(X, order, read)
         of_block = partial(_InFrame(*self.standardised())._at, order=order, read=read)
         with threads.limit(self.n_jobs):
-            return map_queries(self, X, of_block, np.float64, rank=order)
-
-    def _check_queries(self, X: ArrayLike) -> Floats:
-        return check_data(self, X, reset=False)
+            if comes_in_blocks(X):
+                return map_queries(self, X, of_block, np.float64, rank=order)
+            return of_block(check_data(self, X, reset=False))
 
     def _pack(self, state: dict[str, Any]) -> None:
         if "_frame" in state:
@@ -148,3 +147,16 @@ class _InFrame(Density):
 
     def _check_queries(self, X: Any) -> Floats:
         return X
+
+    def _at(self, X: Any, order: int, read: Callable[[Local], Floats]) -> Floats:
+        """The lattice gains nothing from a large batch, so its temporaries can stay in cache."""
+        many = len(X) > 2 * LATTICE_BATCH and self.field.rows.in_memory
+        if not (many and self.field.lattice_unless_small(LATTICE_BATCH)):
+            return super()._at(X, order, read)
+        shape = len(X), *[self.n_features_in_] * order
+        check_size("Derivatives", shape)
+        values = np.empty(shape)
+        for start in range(0, len(X), LATTICE_BATCH):
+            rows = slice(start, start + LATTICE_BATCH)
+            values[rows] = read(self.evaluate(X[rows], order))
+        return values

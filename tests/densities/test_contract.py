@@ -129,6 +129,12 @@ def test_many_far_queries_keep_the_contract(d):
     assert_allclose(fast, exact, rtol=0, atol=1e-4)
 
 
+def test_a_very_large_batch_reads_as_its_parts_do():
+    kde, Q = KernelDensity(0.3).fit(mixture(5000, 2)), 1.2 * mixture(300_000, 2)
+    for method in kde.score_samples, kde.gradient, kde.hessian:
+        assert_allclose(method(Q)[::7], method(Q[::7]), rtol=1e-4)
+
+
 def test_far_tails_in_ten_dimensions():
     random = np.random.default_rng(0)
     X, Q = random.normal(size=(500, 10)), random.normal(0, 1.5, (CHECKED, 10))
