@@ -15,8 +15,9 @@ from fastms.blocks.source import joined
 from fastms.blocks.weighted import Weighted, cell_means
 from fastms.densities import costs
 from fastms.densities.lattice import SPACING, Lattice
-from fastms.densities.rows import Rows, sum_over
+from fastms.densities.rows import Rows
 from fastms.densities.sample import Sample
+from fastms.densities.sums import sum_over
 
 OUTLINE_ROWS = 2**18
 BANDS_AN_OCTAVE = 8

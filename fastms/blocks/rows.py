@@ -20,8 +20,9 @@ from fastms.core import compiled
 from fastms.densities import costs
 from fastms.densities.frame import Frame
 from fastms.densities.lattice import Lattice, Masses, add_masses, spread
-from fastms.densities.rows import STAND_IN_TOLERANCE, Rows, Sums, add_sums, subsample_of, sum_over
+from fastms.densities.rows import Rows, subsample_of
 from fastms.densities.sample import Sample, as_rows, fold
+from fastms.densities.sums import STAND_IN_TOLERANCE, Sums, add_sums, sum_over
 
 SUBSAMPLED_VALUES = 2**23
 MOST_STORED_BYTES = 2**28
@@ -235,8 +236,7 @@ def _in_passing(answer: Callable[[Sample | None], T], m: int, rows: Rows) -> T:
     """Answer m queries from a tree that is no finer than they repay."""
     if not rows.total_weight:
         return answer(None)
-    counted = slice(None) if rows.weights is None else rows.weights > 0
-    sample = Sample(rows.points[counted], None if rows.weights is None else rows.weights[counted])
+    sample = Sample(rows.points, None) if rows.weights is None else Sample(*counted(rows))
     sample.tree = compiled.Tree(sample.points, sample.weights, max(16, rows.n // m))
     return answer(sample)
 

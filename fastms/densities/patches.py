@@ -43,7 +43,7 @@ class Boxes(NamedTuple):
 
 
 class BoxSums(NamedTuple):
-    """As in `rows.Sums`, with a bound on the error of `kernel`."""
+    """As in `Sums`, with a bound on the error of `kernel`."""
 
     kernel: Floats
     first: Floats

@@ -15,12 +15,10 @@ from numpy.typing import ArrayLike
 
 from fastms._types import Floats, Mask
 from fastms._validation import check_points
-from fastms.core import compiled, threads
-from fastms.densities import costs
+from fastms.core import threads
 from fastms.densities.adapter import as_density
-from fastms.densities.field import KernelField
+from fastms.densities.fine import evaluate_finely, inexact
 from fastms.densities.frame import Frame
-from fastms.densities.lattice import SPACING
 from fastms.densities.mixture import MixtureDensity
 from fastms.densities.protocol import NOT_ASKED, Local
 from fastms.densities.sample import as_rows
@@ -28,8 +26,6 @@ from fastms.flow.arrays import norms
 
 FARTHEST = 1e50  # in length scales; products of several such lengths are still numbers
 FINE_SHARE = 1e-11  # of a sum that may be dropped, where differences or roots are taken
-# Up to this sixth derivative over the sum, the lattice is within 3e-7 even of a lone kernel.
-ROUGHEST_LANDING = 20.0
 
 
 class Relief:
@@ -96,28 +92,10 @@ class Relief:
         )
 
     def evaluate_standard(self, standard: Floats, order: int) -> Local:
-        """As `field.evaluate`, where the size of the batch would set the accuracy of the sums."""
-        field, standard = self.field, as_rows(standard)
-        if not isinstance(field, KernelField) or field.exact:
-            return field.evaluate(standard, order)
-        if field.rows.n <= min(costs.SMALL_ROWS, costs.SMALL_PAIRS / max(len(standard), 1)):
-            return field.direct(standard, order, costs.EXACT_TOLERANCE)
-        if not self._off_lattice and field.lattice_for(len(standard)):
-            return field.evaluate(standard, order)
-        return field.direct(standard, order, self._share)
+        return evaluate_finely(self.field, as_rows(standard), order, self._share, self._off_lattice)
 
     def inexact(self, points: Floats) -> Mask:
-        """Where `log_density` may be off by 1e-6: on the lattice, unless it is smooth there."""
-        field = self.field
-        if not isinstance(field, KernelField):
-            return np.zeros(len(points), bool)
-        if field.rows.n <= costs.SMALL_ROWS or not (lattice := field.lattice_for(len(points))):
-            return np.ones(len(points), bool)
-        limits = np.inf, *lattice.limits(ROUGHEST_LANDING)[1:]
-        # A second look, a node farther on, sees the roughness where its measure passes through 0.
-        probes = np.vstack([self.standard(points) + offset for offset in (0, SPACING)])
-        sums = compiled.read_lattice(lattice.bricks, lattice.values, limits, probes, 0)[0]
-        return np.isnan(sums[: len(points)] + sums[len(points) :])
+        return inexact(self.field, self.standard(points))
 
     def log_density(self, points: Floats) -> Floats:
         """At points of any shape (..., d)."""

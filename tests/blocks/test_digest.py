@@ -1,6 +1,7 @@
 """A loaded model has only a digest of its rows, and keeps the contract at any distance."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -165,3 +166,11 @@ def test_flows_follow_a_loaded_density(mapped):
     kde, expected = loaded(KernelDensity(1.0).fit(mapped(X))), KernelDensity(1.0).fit(X)
     found, wanted = (project_to_level(each, 1.5 * X[:9], 0.01) for each in (kde, expected))
     assert_allclose(found, wanted, atol=1e-4)
+
+
+def test_a_model_stored_with_points_in_place_of_boxes_gives_its_stored_answers():
+    path = Path(__file__).parents[1] / "stored" / "format1" / "outline.pickle"
+    kde, queries, expected = pickle.loads(path.read_bytes())
+    for model in kde, loaded(kde):
+        assert not model.standardised()[1].rows.in_memory
+        assert_allclose(model.score_samples(queries), expected, rtol=1e-10)
