@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import brentq
 from sklearn.exceptions import ConvergenceWarning
 
 from fastms import KernelDensity, climb_to_level, gradient_lines
@@ -89,6 +90,14 @@ def test_a_line_meets_two_rims_at_once_and_keeps_to_its_axis():
 def test_a_descent_from_a_heavy_row_keeps_the_light_ones(weight):
     kde = estimate(np.array([[0.0], [0.5]]), 1.0, [weight, 1])
     assert_allclose(climb_to_level(kde, [[0.1]], kde.density([[1.25]])), 1.25)
+
+
+@pytest.mark.parametrize("weight", [1e3, 1e15, 1e30, 1e60])
+def test_a_climb_stops_on_the_rim_of_a_heavy_row(weight):
+    kde = estimate(np.array([[0.0], [0.5]]), 1.0, [weight, 1])
+    level = 10 * kde.density([[1.0]])
+    expected = brentq(lambda x: weight * (1 - x**2) + 1 - (x - 0.5) ** 2 - 7.5, 0, 1)
+    assert_allclose(climb_to_level(kde, [[1.4]], level), expected, atol=1e-8)
 
 
 def test_a_start_on_a_mode_stays_and_one_without_density_is_reported():
