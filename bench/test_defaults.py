@@ -29,6 +29,13 @@ def test_cost_of_the_search(row, load, name, most_fits):
     row.peer("one fit with its tree, at that bandwidth", lambda: fixed.fit(X), target=1 / most_fits)
 
 
+@pytest.mark.parametrize("name", ["blobs-1e4x128", "blobs-1e5x32"])
+def test_many_features(row, load, name):
+    X = load(name).X
+    model = row.time(f"{name}, no arguments", lambda: fastms.ModalClustering().fit(X))
+    row.note(f"{len(model.cluster_centers_)} clusters")
+
+
 @pytest.mark.parametrize("side", [130, 400])
 def test_tree_of_many_modes(row, side):
     X = np.random.default_rng(0).uniform(0, side, (side**2 // 4, 2))

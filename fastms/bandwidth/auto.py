@@ -24,7 +24,9 @@ from fastms.bandwidth.vote import (
     elect,
     typical_threshold,
 )
-from fastms.densities.sample import as_counts
+from fastms.densities.field import reciprocal
+from fastms.densities.sample import Sample, as_counts
+from fastms.densities.sums import sum_over
 
 SIZEABLE_ENTROPY = 0.15  # that of a cluster with 3.5% of the points, beside one with the rest
 BEYOND_CHANCE = 4.5
@@ -57,7 +59,10 @@ def choose_from(
         rung, threshold = _rung_for(rungs, n_clusters), 0.0
     else:
         rung, threshold = _clearest(rungs, summary.shares, growth)
-    bandwidth = for_kernel(rung.view.bandwidth(rung.width), len(rung.view.spreads), power)
+    bandwidth = rung.view.bandwidth(rung.width)
+    if power is not None:
+        filled = d if d <= 3 else _filled_dimensions(rung, summary.shares)
+        bandwidth = for_kernel(bandwidth, filled, power)
     return bandwidth, threshold * math.sqrt(copies)
 
 
@@ -70,6 +75,20 @@ def ladders(summary: Summary, least_modes: int = 1) -> tuple[list[Rung], float, 
     shapes = views(summary.points, summary.shares)
     each = (descend(view, counts, copies, steps, least_modes) for view in shapes)
     return list(chain(*each)), copies, growth
+
+
+def _filled_dimensions(rung: Rung, shares: Floats) -> float:
+    """In how many dimensions the rows fill the kernel, by the spread of a typical row's neighbours.
+
+    A compact kernel that matched the Gaussian in all of them would reach across the gaps between
+    tight clusters.
+    """
+    sample = Sample(rung.view.points / rung.width, shares / shares.min())
+    rows = slice(None, None, 1 + len(shares) // 200)
+    sums = sum_over(sample, sample.points[rows].copy(), None, 0, 1e-9)
+    others = sums.kernel - sample.all_weights()[rows]
+    spreads = np.where(others > 1e-6 * sums.kernel, sums.scatter * reciprocal(others), np.inf)
+    return min(float(np.median(spreads)), sample.points.shape[1])
 
 
 def _clearest(rungs: list[Rung], shares: Floats, growth: float) -> tuple[Rung, float]:

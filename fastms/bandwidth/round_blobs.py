@@ -11,8 +11,8 @@ from fastms._types import Floats, Indices
 from fastms.bandwidth.ladder import Rung
 from fastms.bandwidth.vote import Ballot, cuts_by_significance
 from fastms.densities.groups import group_means
-from fastms.densities.rows import sum_over
 from fastms.densities.sample import Sample
+from fastms.densities.sums import sum_over
 
 MOST_ROWS = 4096
 MOST_QUERIES = 1000

@@ -16,7 +16,13 @@ from fastms.bandwidth.moments import Moments, covariance, fill_constant, floor_e
 def normal_rule(moments: Moments) -> Floats:
     matrix, n = covariance(moments), moments.n
     d = len(matrix)
-    return (4 / ((d + 4) * n)) ** (2 / (d + 6)) * floor_eigenvalues(matrix)
+    bandwidth = (4 / ((d + 4) * n)) ** (2 / (d + 6)) * floor_eigenvalues(matrix)
+    if np.diag(bandwidth).min() < 1e-300:
+        raise ValueError(
+            "The normal rule's bandwidth underflows: X has almost no spread for its total weight. "
+            "Rescale X or sample_weight, or give the bandwidth."
+        )
+    return bandwidth
 
 
 def rate_rule(moments: Moments) -> Floats:
@@ -26,7 +32,7 @@ def rate_rule(moments: Moments) -> Floats:
     return (math.log(n) / n) ** (1 / (len(matrix) + 6)) * spreads
 
 
-def for_kernel(scale: float | Floats, d: int, power: int | None) -> float | Floats:
+def for_kernel(scale: float | Floats, d: float, power: int | None) -> float | Floats:
     """The bandwidth at which the kernel is as wide as a Gaussian of this scale."""
     if power is None:
         return scale

@@ -20,9 +20,10 @@ from fastms.densities.kernels import Kernel, kernel_named
 from fastms.densities.lattice import ROUGHEST_STEP, ROUGHEST_VALUE, Lattice
 from fastms.densities.parabolas import is_crowded, parabola_sums
 from fastms.densities.protocol import Density, Local
-from fastms.densities.rows import Rows, Sums, unpacked
+from fastms.densities.rows import Rows, unpacked
 from fastms.densities.sample import as_counts, as_rows
 from fastms.densities.subspace import Subspace, find_subspace
+from fastms.densities.sums import Sums
 
 
 class KernelField(Stored, Density):
@@ -85,7 +86,9 @@ class KernelField(Stored, Density):
         """The same estimate in fewer dimensions, if its rows allow it and a climb would gain."""
         rows = self.rows
         wanted = rows.in_memory and rows.d > 3 and rows.n > costs.SMALL_CLIMB_ROWS
-        found = wanted and not (self.exact or self.kernel.power) and find_subspace(rows.points)
+        if not wanted or self.exact or self.kernel.power:
+            return None
+        found = find_subspace(rows.folded[0].points)
         return Reduced(self, *found) if found else None
 
     def read(self, lattice: Lattice, points: Floats, order: int, roughest: float) -> Local:
@@ -158,13 +161,15 @@ class KernelField(Stored, Density):
 class Reduced:
     """A Gaussian field whose rows lie in a subspace, as `field` in that subspace's coordinates."""
 
-    def __init__(self, full: KernelField, subspace: Subspace, inside: Floats) -> None:
-        self._subspace = subspace
+    def __init__(self, full: KernelField, subspace: Subspace, distinct_inside: Floats) -> None:
+        self._subspace, places = subspace, full.rows.folded[1]
+        inside = distinct_inside[places]
         # A twin of `full`, which holds this object: a cycle would keep the rows in memory.
         self._full, self.field = (
             KernelField(rows, full.count_unit, full.kernel, full.exact)
             for rows in (full.rows, Rows(inside, full.rows.weights))
         )
+        inside[places < 0] = self.project(full.points[places < 0])
 
     def project(self, points: Floats) -> Floats:
         """Points that climb as these do. From far across it, the rows' small offsets matter."""

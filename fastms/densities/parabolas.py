@@ -8,8 +8,8 @@ import numpy as np
 
 from fastms._types import Floats
 from fastms.densities import costs
-from fastms.densities.rows import Sums, sum_over
 from fastms.densities.sample import Sample
+from fastms.densities.sums import Sums, sum_over
 
 RADIUS = 1 + 1e-11  # as in `core/smooth.pxi`, a row on the rim is inside
 ROUNDING = 1e-13  # of a window's sums, with room to spare

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastms._types import Floats
-from fastms.core import threads
-from fastms.densities.costs import probe_rows
+from fastms.core import compiled, threads
 
 MOST_AXES = 16
 PROBES = 64
@@ -30,7 +29,8 @@ class Subspace(NamedTuple):
         inside, gaps2 = np.empty((len(points), len(self.axes))), np.empty(len(points))
         for rows in _blocks(points):
             offsets = points[rows] - self.origin
-            inside[rows] = offsets @ self.axes.T
+            # Not by BLAS, whose rounding depends on a row's place.
+            inside[rows] = np.einsum("ij,qj->iq", offsets, self.axes)
             offsets -= inside[rows] @ self.axes
             gaps2[rows] = np.einsum("ij,ij->i", offsets, offsets)
         return inside, gaps2
@@ -45,19 +45,31 @@ class Subspace(NamedTuple):
 
 
 def find_subspace(points: Floats) -> tuple[Subspace, Floats] | None:
-    """One of fewer dimensions, if there is any, and the points' coordinates in it."""
-    chosen = probe_rows(len(points))
-    probe = points[chosen[:: 1 + len(chosen) // PROBES]]
-    origin = probe[np.abs(probe - np.median(probe, axis=0)).max(axis=1).argmin()]
-    subspace = Subspace(origin, np.empty((0, len(origin))))
+    """One of fewer dimensions that holds these distinct points, and their coordinates in it."""
+    glance = points[:: 1 + len(points) // PROBES]
+    if _widened(_around(glance), glance) is None:
+        return None
+    probe = _drawn(points)
+    subspace = _around(probe)
     while (wider := _widened(subspace, probe)) is not None:
         subspace = wider
         inside, gaps2 = subspace.project(points)
         strays = np.flatnonzero(~(gaps2 <= FARTHEST**2))
         if not len(strays):
             return (subspace, inside) if gaps2.mean() <= MOST_MEAN_SQUARE else None
-        probe = points[strays[:: 1 + len(strays) // PROBES]]
+        probe = _drawn(points[strays])
     return None
+
+
+def _drawn(points: Floats) -> Floats:
+    """A few of them, whatever their order."""
+    return points[np.argsort(compiled.hash_rows(points))[:PROBES]]
+
+
+def _around(points: Floats) -> Subspace:
+    """The point nearest the middle, with no axes."""
+    origin = points[np.abs(points - np.median(points, axis=0)).max(axis=1).argmin()]
+    return Subspace(origin, np.empty((0, len(origin))))
 
 
 def _widened(subspace: Subspace, points: Floats) -> Subspace | None:

@@ -9,8 +9,9 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.densities import costs
-from fastms.densities.rows import Rows, sum_over
+from fastms.densities.rows import Rows
 from fastms.densities.sample import Sample, drawn_weights
+from fastms.densities.sums import sum_over
 from fastms.modes.trails import FARTHEST_RIVAL, MOST_ERRORS, Paths, Rule, Trails
 
 SIZE_RATIO = 4

@@ -13,8 +13,8 @@ import numpy as np
 from fastms._types import Floats, Indices
 from fastms.core import compiled
 from fastms.densities.groups import group_means
-from fastms.densities.rows import sum_over
 from fastms.densities.sample import Sample
+from fastms.densities.sums import sum_over
 from fastms.modes.graphs import best_of_each, highest_forest, pair_keys
 from fastms.tree.candidates import crossings, nearest_pairs, squared_lengths
 from fastms.tree.merges import merge_by_height

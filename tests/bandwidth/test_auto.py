@@ -164,3 +164,11 @@ def test_a_large_sample_of_moons_is_not_cut_into_blobs():
 def test_n_clusters_is_served_where_one_row_outweighs_the_rest():
     model = ModalClustering(n_clusters=2).fit([[0.0], [5.0], [9.0]], sample_weight=[1e9, 50, 50])
     assert model.labels_.max() == 1
+
+
+@pytest.mark.parametrize("kernel", ["epanechnikov", "biweight", "triweight"])
+def test_a_compact_kernel_does_not_reach_across_tight_clusters(kernel):
+    random = np.random.default_rng(2)
+    truth = random.integers(15, size=1000)
+    X = random.normal(size=(15, 30))[truth] + 0.5 * random.normal(size=(1000, 30))
+    assert adjusted_rand_score(truth, ModalClustering(kernel=kernel).fit(X).labels_) > 0.98

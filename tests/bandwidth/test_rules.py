@@ -90,3 +90,9 @@ def test_an_unknown_rule_lists_the_known():
 def test_bad_bandwidths_name_their_cause(bandwidth, message):
     with pytest.raises(ValueError, match=message):
         KernelDensity(bandwidth).fit(sample(10, 2))
+
+
+def test_a_rule_that_underflows_says_so():
+    X, weights = np.random.default_rng(0).normal(size=(200, 2)), np.r_[1e300, np.ones(199)]
+    with pytest.raises(ValueError, match="bandwidth underflows"):
+        select_bandwidth(X, "normal", sample_weight=weights)

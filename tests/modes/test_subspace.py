@@ -43,6 +43,16 @@ def test_queries_off_the_subspace_climb_as_they_would_in_full(distance):
     assert_array_equal(pickle.loads(pickle.dumps(fast)).predict(Q), exact.predict(Q))
 
 
+def test_row_order_repeats_and_weightless_rows_change_no_label():
+    random = np.random.default_rng(3)
+    X, counts = embedded(mixture(5000, 5) / 2, 12), random.integers(0, 3, 5000)
+    rows = random.permutation(np.repeat(np.arange(5000), counts))
+    weighted = ModalClustering(0.3).fit(X, sample_weight=counts)
+    repeated = ModalClustering(0.3).fit(X[rows])
+    assert dimension_climbed(weighted) == 5
+    assert_array_equal(weighted.basins_[rows], repeated.basins_)
+
+
 def test_an_outlier_adds_one_axis():
     X = embedded(mixture(1500, 2), 12)
     X[777] = 1e9
