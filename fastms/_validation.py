@@ -54,6 +54,14 @@ def check_points(X: Any, n_features: int | None = None, name: str = "X") -> Floa
     return points
 
 
+def check_points_for(fitted: Any, X: Any, name: str = "X") -> Floats:
+    """Points with the features of a density or a model; named ones must come in its order."""
+    points = check_points(X, fitted.n_features_in_, name)
+    if hasattr(X, "columns") and hasattr(fitted, "feature_names_in_"):
+        validate_data(fitted, X, reset=False, skip_check_array=True)
+    return points
+
+
 def check_data(estimator: BaseEstimator, X: Any, *, reset: bool) -> np.ndarray:
     """X as finite float32 or float64 rows, its features recorded on or checked by `estimator`."""
     refuse_dask(X, "X")

@@ -18,7 +18,10 @@ UNEQUAL_SPREADS = 2
 UNRELATED_SPREADS = 15
 MOST_AXES = 10
 MOST_DIMENSIONS = 20  # beyond which only the principal axes are tried
-WIDE = 1000  # the bandwidth along the other axes, in their joint standard deviations
+# The bandwidth along the other axes, in their joint standard deviations. The wider lets climbs
+# ignore those axes, and is taken as far as the matrix stays well conditioned.
+WIDE, WIDEST = 10, 1e4
+MOST_CONDITION = 1e11
 
 
 class View(NamedTuple):
@@ -38,7 +41,8 @@ class View(NamedTuple):
         """A Gaussian's scale on the features, for the scale `width` in this view."""
         if self.axes is None:
             return width * self.units if np.ptp(self.units) else float(width * self.units[0])
-        wide = max(WIDE**2 * self.rest, width**2)
+        widest = min(WIDEST**2 * self.rest, MOST_CONDITION * width**2)
+        wide = max(WIDE**2 * self.rest, widest, width**2)
         inside = np.einsum("iq,jq->ij", self.axes, self.axes)
         matrix = width**2 * inside + wide * (np.eye(len(inside)) - inside)
         return matrix * np.outer(self.units, self.units)

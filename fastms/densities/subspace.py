@@ -16,7 +16,7 @@ MOST_AXES = 16
 PROBES = 64
 BLOCK_VALUES = 2**17
 # Of the distances across it, in bandwidths. The mean square is the typical error of an exponent.
-FARTHEST, MOST_MEAN_SQUARE = 0.02, 1e-5
+FARTHEST, MOST_MEAN_SQUARE = 0.005, 1e-6
 
 
 class Subspace(NamedTuple):

@@ -17,6 +17,7 @@ from fastms._validation import (
     check_data,
     check_flag,
     check_points,
+    check_points_for,
     check_positive,
 )
 from fastms.blocks.dataset import Dataset
@@ -150,7 +151,7 @@ class MeanShift(ClusterMixin, Estimator):
     def _choose_seeds(self, windows: Windows) -> Floats | None:
         """The seeds, or None for every point."""
         if self.seeds is not None:
-            return check_points(self.seeds, self.n_features_in_, name="seeds")
+            return check_points_for(self, self.seeds, "seeds")
         if not self.bin_seeding or self.bandwidth_ == 0:
             return None
         bins = windows.bins()

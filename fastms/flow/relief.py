@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastms._types import Floats, Mask
-from fastms._validation import check_points
+from fastms._validation import check_points_for
 from fastms.core import threads
 from fastms.densities.adapter import as_density
 from fastms.densities.fine import evaluate_finely, inexact
@@ -52,7 +52,7 @@ class Relief:
         return threads.limit(getattr(self.density, "n_jobs", None))
 
     def check(self, points: ArrayLike, name: str) -> Floats:
-        X = check_points(points, self.d, name)
+        X = check_points_for(self.density, points, name)
         if np.abs(self.frame.to_standard(X)).max() > FARTHEST:
             raise ValueError(f"{name} has a row over {FARTHEST:g} length scales from the density.")
         return X

@@ -17,7 +17,7 @@ from fastms.modes.ascent import Shortcut
 from fastms.modes.summits import Summits
 
 # Both from strict to loose. A rule is used only if the next looser one passes the audit.
-REACHES = 1.4 ** np.arange(-11, 2)  # in units of the terrain
+REACHES = 1.4 ** np.arange(-18, 2)  # in units of the terrain
 RATIOS = np.array([8, 5, 3.5, 2.5, 2, 1.6, 1.3])
 FARTHEST_RIVAL = 4.0
 MOST_ERRORS = 1

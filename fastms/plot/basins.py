@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from fastms._types import Floats, Indices
-from fastms._validation import check_count, check_points
+from fastms._validation import check_count, check_points_for
 from fastms.estimators.modal import ModalClustering
 from fastms.plot.canvas import axes_or_new
 
@@ -62,7 +62,7 @@ def _points(model: ModalClustering, X: ArrayLike | None, most: int) -> tuple[Flo
         return np.random.default_rng(0).choice(n, min(n, most), replace=False)
 
     if X is not None:
-        points = check_points(X, model.modes_.shape[1])
+        points = check_points_for(model, X)
         points = points[some(len(points))]
         return points, _clusters(model, points)
     frame, field = model.density_.standardised()

@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from fastms._validation import check_points, check_weights
+from fastms._validation import check_points_for, check_weights
 from fastms.core import threads
 from fastms.densities.adapter import as_density
 from fastms.modes import find_basins
@@ -34,7 +34,7 @@ def cluster_tree(
     """
     density = as_density(density)
     frame, field = density.standardised()
-    X = check_points(points, density.n_features_in_)
+    X = check_points_for(density, points)
     weights = check_weights(sample_weight, len(X))
     with threads.limit(n_jobs := getattr(density, "n_jobs", None)):
         standard = frame.to_standard(X)

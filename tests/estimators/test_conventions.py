@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import fastms
 from tests.estimators.every import ESTIMATORS, answers, every_estimator, fit_answers
 from tests.estimators.parity import blobs
 
@@ -177,3 +178,21 @@ def test_failed_fit_leaves_the_earlier_fit(estimator):
         model.fit(np.ones((4, 3)), sample_weight=[1, 1, 1, -1])
     assert model.n_features_in_ == 2
     assert_array_equal(answers(model, X), expected)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        fastms.cluster_tree,
+        fastms.gradient_lines,
+        lambda kde, frame: fastms.climb_to_level(kde, frame, 0.01),
+        lambda kde, frame: fastms.project_to_level(kde, frame, 0.01),
+        lambda kde, frame: fastms.MeanShift(bandwidth=1, seeds=frame).fit(frame[["a", "b"]]),
+    ],
+)
+def test_swapped_columns_are_refused_wherever_points_meet_a_fit(call):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), columns=["a", "b"])
+    kde = fastms.KernelDensity(1.0).fit(frame)
+    call(kde, frame)
+    with pytest.raises(ValueError, match="same order"):
+        call(kde, frame[["b", "a"]])

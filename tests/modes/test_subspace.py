@@ -22,7 +22,7 @@ def dimension_climbed(model):
     return reduced.field.n_features_in_ if reduced else model.n_features_in_
 
 
-@pytest.mark.parametrize(("q", "d", "noise"), [(1, 4, 0), (2, 30, 1e-3), (3, 9, 0), (6, 40, 1e-3)])
+@pytest.mark.parametrize(("q", "d", "noise"), [(1, 4, 0), (2, 30, 2e-4), (3, 9, 0), (6, 40, 2e-4)])
 def test_fit_and_tree_are_those_of_the_exact_climb(q, d, noise):
     X = embedded(mixture(1500, q), d, noise)
     fast, exact = (ModalClustering(0.8, exact=exact).fit(X) for exact in (False, True))
@@ -37,7 +37,7 @@ def test_fit_and_tree_are_those_of_the_exact_climb(q, d, noise):
 
 @pytest.mark.parametrize("distance", [0, 3, 1e4])
 def test_queries_off_the_subspace_climb_as_they_would_in_full(distance):
-    X = embedded(mixture(1500, 2), 12, 1e-3)
+    X = embedded(mixture(1500, 2), 12, 2e-4)
     Q = X[:400] + distance * np.random.default_rng(2).normal(size=(400, 12))
     fast, exact = (ModalClustering(0.8, exact=exact).fit(X) for exact in (False, True))
     assert_array_equal(pickle.loads(pickle.dumps(fast)).predict(Q), exact.predict(Q))
@@ -62,7 +62,7 @@ def test_an_outlier_adds_one_axis():
 
 
 def test_a_slab_is_climbed_in_full():
-    assert dimension_climbed(ModalClustering(0.8).fit(embedded(mixture(1500, 2), 12, 0.01))) == 12
+    assert dimension_climbed(ModalClustering(0.8).fit(embedded(mixture(1500, 2), 12, 0.003))) == 12
 
 
 def test_equal_modes_go_by_the_coordinates_of_the_data():
