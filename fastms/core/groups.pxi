@@ -149,3 +149,31 @@ def relabel(const int64_t[::1] table not None, const int64_t[::1] labels not Non
         job = RelabelJob(&table[0], &labels[0], &target[0], n, table.shape[0], 1 << 18)
         run(relabel_task, &job, vectors_for(n, job.rows_per_task), n)
     return out
+
+
+def best_in_runs(
+    const int64_t[:] keys, const int64_t[::1] order, const double[:] scores, Size count
+):
+    """The rows of the `count` highest scores of each key. `order` sorts the keys.
+
+    They come by key and then by falling score. A tie goes to the first row.
+    """
+    cdef Size i, at, row, start = 0, end = 0, n = order.shape[0]
+    cdef int64_t[::1] best = np.empty(n, dtype=np.int64)
+    if keys.shape[0] != n or scores.shape[0] != n:
+        raise ValueError("The keys, the order and the scores do not match.")
+    for i in range(n):
+        row = order[i]
+        if i and keys[row] != keys[order[i - 1]]:
+            start = end
+        at, end = end, min(end + 1, start + count)
+        while at > start and (
+            scores[row] > scores[best[at - 1]]
+            or (scores[row] == scores[best[at - 1]] and row < best[at - 1])
+        ):
+            if at < end:
+                best[at] = best[at - 1]
+            at -= 1
+        if at < end:
+            best[at] = row
+    return best.base[:end]

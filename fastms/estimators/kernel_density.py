@@ -24,6 +24,7 @@ from fastms.estimators.base import Estimator
 from fastms.estimators.inputs import check_fit_data, comes_in_blocks, map_queries
 
 LATTICE_BATCH = 2**17
+HESSIAN_BATCH_VALUES = 2**20
 
 
 class KernelDensity(Density, DensityMixin, Estimator):
@@ -149,14 +150,21 @@ class _InFrame(Density):
         return X
 
     def _at(self, X: Any, order: int, read: Callable[[Local], Floats]) -> Floats:
-        """The lattice gains nothing from a large batch, so its temporaries can stay in cache."""
-        many = len(X) > 2 * LATTICE_BATCH and self.field.rows.in_memory
-        if not (many and self.field.lattice_unless_small(LATTICE_BATCH)):
+        if len(X) <= 2 * (batch := self._batch(len(X), order)):
             return super()._at(X, order, read)
         shape = len(X), *[self.n_features_in_] * order
-        check_size("Derivatives", shape)
+        check_size("Hessians" if order == 2 else "Values", shape)
         values = np.empty(shape)
-        for start in range(0, len(X), LATTICE_BATCH):
-            rows = slice(start, start + LATTICE_BATCH)
-            values[rows] = read(self.evaluate(X[rows], order))
+        for start in range(0, len(X), batch):
+            values[start : start + batch] = read(self.evaluate(X[start : start + batch], order))
         return values
+
+    def _batch(self, n_queries: int, order: int) -> int:
+        """Fewer rows at a time keep temporaries in cache, where the engine loses nothing by it."""
+        d, field = self.n_features_in_, self.field
+        if not field.rows.in_memory:
+            return n_queries
+        if order == 2 and d > 16:
+            return max(HESSIAN_BATCH_VALUES // d**2, 16)
+        on_lattice = n_queries > LATTICE_BATCH and field.lattice_unless_small(LATTICE_BATCH)
+        return LATTICE_BATCH if on_lattice else n_queries

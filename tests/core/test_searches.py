@@ -33,6 +33,15 @@ def test_neighbours_come_by_distance_and_then_by_row(d, n):
     np.testing.assert_array_equal(gaps2, np.sort(expected, axis=1)[:, :11])
 
 
+@pytest.mark.parametrize("count", [1, 2, 4])
+def test_the_best_of_each_key_are_those_of_a_stable_sort(count):
+    keys, scores = np.random.default_rng(0).integers(0, [[150], [4]], (2, 500))
+    ranked = np.lexsort((-scores, keys))
+    expected = np.concatenate([ranked[keys[ranked] == key][:count] for key in range(150)])
+    found = compiled.best_in_runs(keys, np.argsort(keys), scores.astype(float), count)
+    np.testing.assert_array_equal(found, expected)
+
+
 @pytest.mark.parametrize("n_pairs", [0, 150, 2000])
 def test_joined_pairs_give_the_components_and_a_spanning_forest(n_pairs):
     pairs = np.random.default_rng(0).integers(0, 300, (n_pairs, 2))

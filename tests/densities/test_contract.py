@@ -135,6 +135,13 @@ def test_a_very_large_batch_reads_as_its_parts_do():
         assert_allclose(method(Q)[::7], method(Q[::7]), rtol=1e-4)
 
 
+def test_many_large_hessians_equal_the_direct_ones():
+    X = mixture(150, 160) / 10
+    expected = reference.values(X, X[-3:], 1.0).hessian
+    found = KernelDensity(1.0).fit(X).hessian(X)[-3:]
+    assert_allclose(found, expected, rtol=0, atol=1e-10 * np.abs(expected).max())
+
+
 def test_far_tails_in_ten_dimensions():
     random = np.random.default_rng(0)
     X, Q = random.normal(size=(500, 10)), random.normal(0, 1.5, (CHECKED, 10))
