@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
 from fastms._types import Floats
+from fastms.core import compiled
 
 MAX_RESULT_BYTES = 2**34
 
@@ -66,7 +67,11 @@ def check_data(estimator: BaseEstimator, X: Any, *, reset: bool) -> np.ndarray:
     """X as finite float32 or float64 rows, its features recorded on or checked by `estimator`."""
     refuse_dask(X, "X")
     refuse_other_shapes(X)
-    return validate_data(estimator, X, reset=reset, dtype=[np.float64, np.float32])
+    # The same test as scikit-learn's, but on every core.
+    plain = type(X) is np.ndarray and X.dtype == np.float64 and X.flags.carray
+    unsure = not (plain and compiled.sums_are_finite(X.ravel()))
+    dtypes = [np.float64, np.float32]
+    return validate_data(estimator, X, reset=reset, dtype=dtypes, ensure_all_finite=unsure)
 
 
 def check_weights(sample_weight: Any, n_samples: int) -> Floats | None:

@@ -9,6 +9,7 @@ cdef struct CellJob:
     int64_t* labels
     int32_t* steps
     uint8_t* seen  # one flag a label
+    uint8_t* missed  # one a point
     Size m, max_steps, rows_per_task
     double trust
 
@@ -98,7 +99,8 @@ def climb_lattice(
     if m:
         job = CellJob(
             surface_of(bricks, values, d, limits), &corners[0], &points[0, 0],
-            <int64_t*>address(labels), <int32_t*>address(steps), NULL, m, max_steps, BATCH, trust,
+            <int64_t*>address(labels), <int32_t*>address(steps), NULL, NULL, m, max_steps, BATCH,
+            trust,
         )
         run(climb_cells_task, &job, vectors_for(m, BATCH), 200.0 * m * d * d)
     return labels, steps
@@ -113,6 +115,7 @@ cdef inline void look_up_rows(CellJob job, Size first, Size end, Size d) noexcep
         for i in range(count):
             node = places.nodes[i]
             label = job.labels[first + i] = shared_label(job.corners + node, d) if node >= 0 else -1
+            job.missed[first + i] = label < 0
             if not job.seen[label + 1]:
                 job.seen[label + 1] = True
         first += count
@@ -136,16 +139,17 @@ def look_up_cells(
     const double[:, ::1] points not None,
     int64_t[::1] labels not None,
 ):
-    """Write the label of each point's cell, or -1. Return which of the labels occurred."""
+    """Write the label of each point's cell, or -1. Return the labels seen, and the rows of -1."""
     cdef Size m = points.shape[0], d = points.shape[1]
     bricks.check(d, corners.shape[0])
     if labels.shape[0] != m:
         raise ValueError("The labels do not match the points.")
-    seen = np.zeros(n_labels + 1, dtype=bool)
+    seen, missed = np.zeros(n_labels + 1, dtype=bool), np.empty(m, dtype=bool)
     cdef CellJob job
     if m:
         job.surface.index, job.surface.d, job.corners = &bricks.index, d, &corners[0]
         job.points, job.labels, job.m = <double*>&points[0, 0], &labels[0], m
         job.seen, job.rows_per_task = <uint8_t*>address(seen), max(1024, min(m // 8, 1 << 18))
+        job.missed = <uint8_t*>address(missed)
         run(look_up_task, &job, vectors_for(m, job.rows_per_task), 5.0 * m * d)
-    return seen[1:]
+    return seen[1:], np.flatnonzero(missed)

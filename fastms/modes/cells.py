@@ -51,10 +51,9 @@ class Cells:
 
     def label(self, points: Floats, labels: Indices, summits: Summits) -> Mask:
         """Write the points' labels. Return which summits got a point."""
-        seen = compiled.look_up_cells(
+        seen, missed = compiled.look_up_cells(
             self.lattice.bricks, self.corners, len(summits.points), points, labels
         )
-        missed = np.flatnonzero(labels < 0)
         starts, places = compiled.group_rows(points.take(missed, axis=0))
         found = self._climb(starts, summits)
         loose = np.flatnonzero(found < 0)
