@@ -28,6 +28,7 @@ cdef struct Sift:
     Shell* shell
     int64_t* edges  # the start and end of each run of opened rows
     Size n_edges, n_opened
+    bint unweighted  # each weight is 1, and only a column's last vector holds them
 
 
 cdef inline void sift_node_in(Sift* sift, Size number, Size d) noexcept nogil:
@@ -91,14 +92,14 @@ cdef void sift_listed(Sift* sift, const int64_t* points, Size first, Size end) n
 
 cdef inline Size sift_vector(
     const double* columns, Size stride, Size count, const vd* centre, vd inner2, vd outer2,
-    vd* sums, double* out, Size out_stride, Size d,
+    vd* sums, double* out, Size out_stride, Size d, bint unweighted,
 ) noexcept nogil:
     """Sift the first `count` lanes. Return how many stay in the shell."""
     cdef vd[FEW_FEATURES + 1] values
     cdef vd gap, gap2, weight
     cdef Size k
     for k in range(d + 1):
-        values[k] = load(columns + k * stride)
+        values[k] = splat_d(1) if unweighted and k == d else load(columns + k * stride)
     for k in range(d):
         gap = values[k] - centre[k]
         gap2 = fma_d(gap, gap, gap2) if k else gap * gap
@@ -110,11 +111,12 @@ cdef inline Size sift_vector(
     for k in range(d + 1):
         if k < d:
             sums[k] = fma_d(weight, values[k], sums[k])
-        store(out + k * out_stride, pack_lanes(chosen, values[k]))
+        if k < d or not unweighted:
+            store(out + k * out_stride, pack_lanes(chosen, values[k]))
     return count_lanes(chosen)
 
 
-cdef inline void sift_columns_in(Sift* sift, Shell* parent, Size d) noexcept nogil:
+cdef inline void sift_columns_as(Sift* sift, Shell* parent, Size d, bint unweighted) noexcept nogil:
     cdef vd[FEW_FEATURES + 1] centre, sums
     cdef vd inner2 = splat_d(sift.span.inner * fabs(sift.span.inner))
     cdef vd outer2 = splat_d(sift.span.outer * sift.span.outer)
@@ -128,13 +130,13 @@ cdef inline void sift_columns_in(Sift* sift, Shell* parent, Size d) noexcept nog
         while i + LANES_D < end:
             out += sift_vector(
                 columns + i, stride, LANES_D, &centre[0], inner2, outer2, &sums[0], out,
-                out_stride, d,
+                out_stride, d, unweighted,
             )
             i += LANES_D
         if i < end:
             out += sift_vector(
                 columns + i, stride, end - i, &centre[0], inner2, outer2, &sums[0], out,
-                out_stride, d,
+                out_stride, d, unweighted,
             )
         if edge == sift.n_edges:
             break
@@ -144,6 +146,15 @@ cdef inline void sift_columns_in(Sift* sift, Shell* parent, Size d) noexcept nog
     for k in range(d + 1):
         store(out + k * out_stride, splat_d(0))  # a last vector reads weights of 0
         sift.shell.inside[k] += sum_lanes(sums[k])
+    for k in range(1, min(sift.shell.n_points, LANES_D) + 1 if unweighted else 0):
+        out[d * out_stride - k] = 1
+
+
+cdef inline void sift_columns_in(Sift* sift, Shell* parent, Size d) noexcept nogil:
+    if sift.unweighted:
+        sift_columns_as(sift, parent, d, True)
+    else:
+        sift_columns_as(sift, parent, d, False)
 
 
 cdef void sift_columns(Sift* sift, Shell* parent) noexcept nogil:

@@ -32,6 +32,7 @@ cdef struct Walk:
     double largest_radius  # a group this large is always split
     bint needs_points  # `reach` wants the shell without nodes
     bint in_columns
+    bint unweighted  # as in `Sift`
     bint may_part  # a group that is wide for its reach is finished query by query
     const int64_t* tasks
 
@@ -39,7 +40,7 @@ cdef struct Walk:
 cdef Walk new_walk(Tree sources, Reach reach, Finish finish, Size group_size) noexcept:
     return Walk(
         &sources.tree, NULL, reach, finish, NULL, group_size, 0, INFINITY, False, False, False,
-        NULL,
+        False, NULL,
     )
 
 
@@ -104,7 +105,7 @@ cdef bint finish_parted(Walk* walk, Node* group, Size shell_size, Worker* worker
     cdef Runs runs = Runs(sources, NULL, 0, -INFINITY, <int64_t*>memory + width, 0, 0)
     cdef Shell everything = Shell(memory, &root, NULL, NULL, 1, 0, 0, sources.n, 1, Span(0, 0))
     cdef Shell shell = everything
-    cdef Sift sift = Sift(sources, NULL, Span(0, 0), -1, False, &shell, NULL, 0, 0)
+    cdef Sift sift = Sift(sources, NULL, Span(0, 0), -1, False, &shell, NULL, 0, 0, False)
     shell.points, shell.n_nodes = runs.edges + sources.n_nodes + 2, 0
     for row in range(group.start, group.end):
         number = node_of_row(walk.queries, row)
@@ -135,7 +136,7 @@ cdef void visit(Walk* walk, Size number, Shell* parent, Worker* worker) noexcept
     if last and walk.may_part and finish_parted(walk, node, parent.size, worker):
         return
     sift.sources, sift.shell, sift.in_columns = walk.sources, &shell, walk.in_columns
-    sift.centre = walk.queries.centres + number * walk.queries.d
+    sift.centre, sift.unweighted = walk.queries.centres + number * walk.queries.d, walk.unweighted
     sift.span = walk.reach(walk, number, parent, worker)
     sift.finest = -1 if last or walk.needs_points else node.radius * (0.5 if walk.in_columns else 1)
     if not narrow(&sift, parent, worker):

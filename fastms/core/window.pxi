@@ -8,6 +8,8 @@ cdef struct WindowJob:
     double radius
     double* sums  # (m, d + 1)
 
+cdef double[8] ONES = [1, 1, 1, 1, 1, 1, 1, 1]
+
 
 cdef Span window_reach(Walk* walk, Size node, Shell* _shell, Worker* _worker) noexcept nogil:
     cdef double radius = (<WindowJob*>walk).radius, spread = walk.queries.nodes[node].radius
@@ -24,13 +26,15 @@ cdef inline void add_window_rows(
     cdef Points* queries = job.walk.queries
     cdef const double* columns = shell.columns
     cdef double* out
-    cdef Size i, k, q, stride = shell.stride
+    cdef Size i, k, q, stride = shell.stride, n_vectors = vectors_for(shell.n_points, LANES_D)
+    cdef Size first_weighed = n_vectors - 1 if job.walk.unweighted else 0
     for q in range(count):
         for k in range(d + 1):
             query[q][k], total[q][k] = splat_d(queries.rows[(first + q) * (d + 1) + k]), splat_d(0)
-    for i in range(vectors_for(shell.n_points, LANES_D)):
-        for k in range(d + 1):
+    for i in range(n_vectors):
+        for k in range(d):
             values[k] = load(columns + k * stride + i * LANES_D)
+        values[d] = load(columns + d * stride + i * LANES_D if i >= first_weighed else &ONES[0])
         for q in range(count):
             for k in range(d):
                 gap = values[k] - query[q][k]
@@ -198,6 +202,7 @@ def window_sums(Tree sources not None, const double[:, ::1] queries not None, do
     sums = np.empty((queries.shape[0], d + 1))
     job.walk = new_walk(sources, window_reach, window_finish, 256)
     use_columns(&job.walk, sources)
+    job.walk.unweighted = sources.lightest == sources.heaviest == 1
     if d > FEW_FEATURES:
         allow_parting(&job.walk, sources, queries.shape[0])
         job.walk.largest_radius = 1e4 * radius  # beyond it, float32 settles nothing

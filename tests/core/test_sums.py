@@ -17,8 +17,9 @@ def clumps(n, d, seed=0):
 @pytest.mark.parametrize("d", DIMENSIONS)
 @pytest.mark.parametrize("m", [1, 13, 700])
 @pytest.mark.parametrize("radius", [0.3, 1.4, 50.0])
-def test_window_sums_are_the_direct_ones(d, m, radius):
-    X, weights = clumps(1500, d), np.random.default_rng(1).random(1500)
+@pytest.mark.parametrize("unevenness", [0, 1])
+def test_window_sums_are_the_direct_ones(d, m, radius, unevenness):
+    X, weights = clumps(1500, d), np.random.default_rng(1).random(1500) ** unevenness
     Q = X[:m] + 0.01
     expected = (cdist(Q, X) <= radius) * weights @ np.c_[X, np.ones(len(X))]
     found = compiled.window_sums(compiled.Tree(X, weights), Q, radius)
