@@ -196,3 +196,12 @@ def test_swapped_columns_are_refused_wherever_points_meet_a_fit(call):
     call(kde, frame)
     with pytest.raises(ValueError, match="same order"):
         call(kde, frame[["b", "a"]])
+
+
+@pytest.mark.parametrize("row", [0, 70_000, -1])
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_one_bad_value_among_many_is_refused(row, value):
+    X = np.ones((100_001, 3))
+    X[row, 2] = value
+    with pytest.raises(ValueError, match=r"NaN|infinity"):
+        fastms.KernelDensity(1.0).fit(X)
