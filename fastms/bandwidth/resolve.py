@@ -1,7 +1,8 @@
 """From what a user passes as `bandwidth` to a number, a vector or a matrix.
 
 A rule gives a Gaussian's scale. A compact kernel (1 − u²)ᵖ has that variance at a radius
-√(d + 2p + 2) times as large.
+√(d + 2p + 2) times as large. Above three features, "auto" counts in d only the dimensions that
+the rows fill.
 """
 
 from typing import Any

@@ -54,6 +54,9 @@ class KernelField(Stored, Density):
         """log S − log f, for S the sum over `rows`."""
         return math.log(self.rows.total_weight) + self.kernel.log_integral(self.rows.d)
 
+    def with_rows(self, rows: Rows) -> "KernelField":
+        return KernelField(rows, self.count_unit, self.kernel, self.exact)
+
     def standardised(self) -> tuple[Frame, Density]:
         return Frame(np.zeros(self.rows.d), np.ones(self.rows.d)), self
 
@@ -75,6 +78,13 @@ class KernelField(Stored, Density):
             logs[:, missed] = sums.log_counts()
         logs += math.log(self.count_unit)
         return logs[0], logs[1]
+
+    def is_small(self, n_queries: int) -> bool:
+        """Whether that many queries take the direct float64 sum."""
+        return self.rows.n <= costs.SMALL_ROWS and n_queries * self.rows.n <= costs.SMALL_PAIRS
+
+    def lattice_unless_small(self, n_queries: int) -> Lattice | None:
+        return None if self.is_small(n_queries) else self.lattice_for(n_queries)
 
     def lattice_for(self, n_queries: int) -> Lattice | None:
         """The lattice, if it is the cheaper way to answer that many queries."""
@@ -136,10 +146,6 @@ class KernelField(Stored, Density):
             return parabola_sums(rows.folded[0], points, order, tolerance)
         return rows.sums(points, power, order, tolerance)
 
-    def lattice_unless_small(self, n_queries: int) -> Lattice | None:
-        small = self.rows.n <= costs.SMALL_ROWS and n_queries * self.rows.n <= costs.SMALL_PAIRS
-        return None if small else self.lattice_for(n_queries)
-
     def _tolerance(self, n_queries: int) -> float:
         exact = self.exact or n_queries * self.rows.n <= costs.SMALL_PAIRS
         return costs.EXACT_TOLERANCE if exact else costs.VALUE_TOLERANCE
@@ -162,14 +168,13 @@ class Reduced:
     """A Gaussian field whose rows lie in a subspace, as `field` in that subspace's coordinates."""
 
     def __init__(self, full: KernelField, subspace: Subspace, distinct_inside: Floats) -> None:
-        self._subspace, places = subspace, full.rows.folded[1]
-        inside = distinct_inside[places]
+        self._subspace = subspace
         # A twin of `full`, which holds this object: a cycle would keep the rows in memory.
-        self._full, self.field = (
-            KernelField(rows, full.count_unit, full.kernel, full.exact)
-            for rows in (full.rows, Rows(inside, full.rows.weights))
-        )
+        self._full = full.with_rows(full.rows)
+        places = full.rows.folded[1]
+        inside = distinct_inside[places]
         inside[places < 0] = self.project(full.points[places < 0])
+        self.field = full.with_rows(Rows(inside, full.rows.weights))
 
     def project(self, points: Floats) -> Floats:
         """Points that climb as these do. From far across it, the rows' small offsets matter."""

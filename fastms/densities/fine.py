@@ -19,7 +19,7 @@ def evaluate_finely(
     """As `field.evaluate`, but the direct sums of a large batch drop at most this share."""
     if not isinstance(field, KernelField) or field.exact:
         return field.evaluate(points, order)
-    if field.rows.n <= min(costs.SMALL_ROWS, costs.SMALL_PAIRS / max(len(points), 1)):
+    if field.is_small(len(points)):
         return field.direct(points, order, costs.EXACT_TOLERANCE)
     if not off_lattice and field.lattice_for(len(points)):
         return field.evaluate(points, order)

@@ -31,4 +31,4 @@ def lenient(field: KernelField) -> KernelField:
         return field
     rows = copy(field.rows)
     rows.strict = False
-    return KernelField(rows, field.count_unit, field.kernel, field.exact)
+    return field.with_rows(rows)

@@ -133,6 +133,8 @@ def test_a_very_large_batch_reads_as_its_parts_do():
     kde, Q = KernelDensity(0.3).fit(mixture(5000, 2)), 1.2 * mixture(300_000, 2)
     for method in kde.score_samples, kde.gradient, kde.hessian:
         assert_allclose(method(Q)[::7], method(Q[::7]), rtol=1e-4)
+    expected = reference.values(mixture(5000, 2), Q[::7001], 0.3).log_density
+    assert_allclose(kde.score_samples(Q)[::7001], expected, rtol=0, atol=1e-4)
 
 
 def test_many_large_hessians_equal_the_direct_ones():

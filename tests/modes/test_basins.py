@@ -133,3 +133,14 @@ def test_only_the_modes_that_the_starts_reach_are_found():
     basins = find_basins(field, frame.to_standard(np.array([[28.0], [1], [-50]])))
     assert_allclose(frame.points(basins.modes), [[0], [30]], atol=1e-8)
     assert_array_equal(basins.labels, [1, 0, 0])
+
+
+def test_a_large_batch_of_given_starts_gets_the_exact_modes():
+    X, starts = mixture(3000, 2), mixture(30_000, 2) + 0.3
+    frame, field = KernelDensity(0.5).fit(X).standardised()
+    exact_field = KernelDensity(0.5, exact=True).fit(X).standardised()[1]
+    starts = frame.to_standard(starts)
+    assert field.lattice_for(len(starts)).favours_cells(len(starts))
+    fast, exact = find_basins(field, starts), find_basins(exact_field, starts[:2000])
+    gaps = np.linalg.norm(fast.modes[fast.labels[:2000]] - exact.modes[exact.labels], axis=1)
+    assert np.mean(gaps < 0.01) >= 0.999
