@@ -81,8 +81,12 @@ def test_fits_use_the_other_cores_by_default(run_python):
         {"arguments": "n_jobs=1, verbose=True"},
         {"OMP_NUM_THREADS": "1"},
         {"set_up": "import threadpoolctl; threadpoolctl.threadpool_limits(1)"},
+        {
+            "set_up": "import joblib; joblib.parallel_config(n_jobs=1)",
+            "arguments": "verbose=True",
+        },
     ],
-    ids=["n_jobs", "OMP_NUM_THREADS", "threadpoolctl"],
+    ids=["n_jobs", "OMP_NUM_THREADS", "threadpoolctl", "joblib"],
 )
 def test_limit_of_one_starts_no_thread_and_wakes_none(run_python, limit):
     started, seconds = use_of_threads(run_python, **limit)

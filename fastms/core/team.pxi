@@ -1,12 +1,14 @@
 # The one parallel region: numbered tasks, taken in turn by a team of threads.
 #
 # A task's result must not depend on which worker runs it. The calling thread is worker 0, and it
-# looks for Ctrl-C whenever a task asks `stopped`, so long tasks must ask often.
+# looks for Ctrl-C and redraws the progress bar whenever a task asks `stopped`, so long tasks must
+# ask often.
 
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.time cimport PyTime_AsSecondsDouble, PyTime_MonotonicRaw
 from cython.parallel cimport parallel, threadid
 
+from fastms import _progress
 from fastms.core import threads
 
 cdef double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.04
@@ -56,9 +58,15 @@ cdef int team_size(double work) except -1:
     return threads.permitted(omp_get_max_threads())
 
 
+cdef int attend_to_user() except -1:
+    PyErr_CheckSignals()
+    _progress.tick()
+    return 0
+
+
 cdef void check_signals(Team* team) noexcept with gil:
     try:
-        PyErr_CheckSignals()
+        attend_to_user()
     except BaseException as error:
         (<list>team.errors).append(error)
         fetch_add(&team.stop, 1)
@@ -148,7 +156,7 @@ cdef int run(Task task, void* job, Size n_tasks, double work) except -1:
     cdef double lost, start = clock()
     cdef Team team = Team(n_tasks, 0, 0, 0, 0, 0, <void*>errors)
     cdef int n_threads = min(team_size(work), n_tasks) if n_tasks > 1 else 1
-    PyErr_CheckSignals()
+    attend_to_user()
     if n_threads == 1 or (start < alone_until and work < SHORT_WORK):
         with nogil:
             work_in(&team, task, job, True)

@@ -26,7 +26,10 @@ class Estimator(Stored, BaseEstimator):
     def _fitting(self) -> Iterator[None]:
         earlier = dict(vars(self))
         try:
-            with threads.limit(self.n_jobs), _progress.shown(self.verbose, type(self).__name__):
+            with (
+                threads.limit(self.n_jobs),
+                _progress.shown(self.verbose, type(self).__name__, threads.requested() != 1),
+            ):
                 yield
         except BaseException:
             self.__dict__ = earlier

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastms import _progress
 from fastms._types import Floats, Indices
 from fastms.core import compiled
 from fastms.densities.sample import as_rows
@@ -78,6 +77,5 @@ def ascend(
             found.log_heights[chosen], found.rate_bounds[chosen] = step.log_density, step.rate_bound
         found.n_steps += bool(len(rows))
         rows = rows[paces[rows] != ARRIVED]
-        _progress.tick()
     found.rates = memory[:, -1]
     return found
