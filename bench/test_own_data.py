@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import fastms
+from bench import own_data
 from bench.races import beside_numpy, race_flat, time_basins
 from bench.workloads import Workload
 
@@ -15,10 +15,11 @@ def own(pytestconfig):
     options = pytestconfig.option
     if not options.data:
         pytest.skip("no --data was given")
-    path = Path(options.data)
-    X = np.load(path) if path.suffix == ".npy" else np.loadtxt(path, delimiter=",", ndmin=2)
+    X = own_data.read(Path(options.data)).X
     radius = options.radius or float(fastms.estimate_bandwidth(X, n_samples=10_000))
-    return Workload(np.ascontiguousarray(X, np.float64), radius, options.sigma or radius / 2)
+    if not radius:
+        pytest.exit("The estimated radius is 0, as the rows are few or repeated. Pass --radius.")
+    return Workload(X, radius, options.sigma or radius / 2)
 
 
 def test_flat(row, own):
