@@ -1,16 +1,19 @@
 """Checks on what users pass in. Every public entry refuses bad input through these."""
 
 import math
+import mmap
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
+from sklearn import config_context
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import assert_all_finite, check_array, validate_data
 
+from fastms._numbers import refuse_non_numbers
 from fastms._types import Floats
-from fastms.core import compiled
+from fastms.core import compiled, threads
 
 MAX_RESULT_BYTES = 2**34
 
@@ -30,11 +33,52 @@ def refuse_dask(X: Any, name: str) -> None:
         )
 
 
+def file_map(X: Any) -> mmap.mmap | None:
+    """The mapping that holds an array's values. A copy of a `np.memmap` has that type, but none."""
+    while isinstance(X, np.ndarray):
+        X = X.base
+    return X if isinstance(X, mmap.mmap) else None
+
+
+def refuse_truncated_map(X: Any, name: str) -> None:
+    """Reading past the end of a mapped file would kill the interpreter."""
+    while isinstance(X, np.ndarray) and not isinstance(X.base, mmap.mmap):
+        X = X.base
+    if isinstance(X, np.memmap) and (mapping := file_map(X)) is not None:
+        if mapping.closed:
+            raise ValueError(f"The memory map of {name} has been closed. Map the file again.")
+        if mapping.size() < X.offset + X.nbytes:
+            raise ValueError(
+                f"The file behind {name} has changed: {X.filename} is shorter than when it was "
+                "mapped. Map it again, and fit again."
+            )
+
+
+def refuse_unreadable(values: Any, name: str) -> None:
+    """What no array of numbers may be, whatever its shape."""
+    refuse_dask(values, name)
+    refuse_truncated_map(values, name)
+    if issparse(values):
+        raise TypeError(f"Sparse input is not supported; pass {name}.toarray().")
+    refuse_non_numbers(values, name)
+
+
+def refuse_non_finite(values: np.ndarray, name: str) -> None:
+    plain = values.dtype == np.float64 and values.flags.carray
+    if not (plain and compiled.sums_are_finite(values.ravel())):
+        with config_context(assume_finite=False):
+            assert_all_finite(values, input_name=name)
+
+
+def finite_array(values: Any, name: str, **options: Any) -> np.ndarray:
+    """The checked array. `options` are those of scikit-learn's `check_array`."""
+    refuse_unreadable(values, name)
+    array = check_array(values, input_name=name, ensure_all_finite=False, **options)
+    refuse_non_finite(array, name)
+    return array
+
+
 def refuse_other_shapes(X: Any) -> None:
-    if issparse(X):
-        raise TypeError("Sparse input is not supported; pass X.toarray().")
-    if np.ma.is_masked(X):
-        raise ValueError("X has masked values; drop those rows or fill them.")
     shape: tuple[int, ...] = getattr(X, "shape", ())
     if len(shape) > 2:
         raise ValueError(
@@ -45,9 +89,8 @@ def refuse_other_shapes(X: Any) -> None:
 
 def check_points(X: Any, n_features: int | None = None, name: str = "X") -> Floats:
     """X as finite, C-ordered float64 rows. The result may be X itself: never write to it."""
-    refuse_dask(X, name)
     refuse_other_shapes(X)
-    points = check_array(X, dtype=np.float64, order="C", input_name=name)
+    points = finite_array(X, name, dtype=np.float64, order="C")
     if n_features is not None and points.shape[1] != n_features:
         raise ValueError(
             f"{name} has {points.shape[1]} features, but fastms is expecting {n_features} features."
@@ -57,21 +100,24 @@ def check_points(X: Any, n_features: int | None = None, name: str = "X") -> Floa
 
 def check_points_for(fitted: Any, X: Any, name: str = "X") -> Floats:
     """Points with the features of a density or a model; named ones must come in its order."""
-    points = check_points(X, fitted.n_features_in_, name)
+    with threads.limit(getattr(fitted, "n_jobs", None)):
+        points = check_points(X, fitted.n_features_in_, name)
     if hasattr(X, "columns") and hasattr(fitted, "feature_names_in_"):
-        validate_data(fitted, X, reset=False, skip_check_array=True)
+        # A mixture is no estimator, so a bare one lends scikit-learn's check.
+        named = BaseEstimator()
+        named.feature_names_in_ = fitted.feature_names_in_
+        validate_data(named, X, reset=False, skip_check_array=True)
     return points
 
 
 def check_data(estimator: BaseEstimator, X: Any, *, reset: bool) -> np.ndarray:
     """X as finite float32 or float64 rows, its features recorded on or checked by `estimator`."""
-    refuse_dask(X, "X")
+    refuse_unreadable(X, "X")
     refuse_other_shapes(X)
-    # The same test as scikit-learn's, but on every core.
-    plain = type(X) is np.ndarray and X.dtype == np.float64 and X.flags.carray
-    unsure = not (plain and compiled.sums_are_finite(X.ravel()))
     dtypes = [np.float64, np.float32]
-    return validate_data(estimator, X, reset=reset, dtype=dtypes, ensure_all_finite=unsure)
+    data = validate_data(estimator, X, reset=reset, dtype=dtypes, ensure_all_finite=False)
+    refuse_non_finite(data, "X")
+    return data
 
 
 def check_weights(sample_weight: Any, n_samples: int) -> Floats | None:
@@ -87,9 +133,8 @@ def check_weights(sample_weight: Any, n_samples: int) -> Floats | None:
 
 
 def check_weight_values(sample_weight: Any) -> Floats:
-    refuse_dask(sample_weight, "sample_weight")
-    weights = check_array(
-        sample_weight, dtype=np.float64, order="C", ensure_2d=False, input_name="sample_weight"
+    weights = finite_array(
+        sample_weight, "sample_weight", dtype=np.float64, order="C", ensure_2d=False
     )
     if weights.min() < 0:
         raise ValueError("sample_weight must not be negative.")
@@ -106,9 +151,14 @@ def check_heaviest(weight: float) -> None:
         raise ValueError("sample_weight must contain at least one non-zero weight.")
 
 
+def is_number(value: Any) -> bool:
+    """Python counts a truth value as a number, and NumPy a duration."""
+    return isinstance(value, Real) and not isinstance(value, bool | np.timedelta64)
+
+
 def check_positive(name: str, value: Any) -> float:
     """A positive, finite number."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+    if not is_number(value) or not 0 < float(value) < math.inf:
         raise ValueError(f"{name} must be a positive, finite number, got {value!r}.")
     return float(value)
 

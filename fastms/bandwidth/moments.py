@@ -15,6 +15,7 @@ from fastms.densities.sample import as_counts
 BLOCK_VALUES = 2**16
 # On the correlation scale, so that the floor ignores each feature's unit.
 LEAST_EIGENVALUE = 1e-6
+LEAST_VARIANCE = 1e-300
 
 
 class Moments(NamedTuple):
@@ -23,6 +24,7 @@ class Moments(NamedTuple):
     n: float
     first: Floats
     second: Floats
+    varying: Floats  # positive for a feature that varies, though its squares may underflow
 
 
 def moments_of(X: np.ndarray, weights: Floats | None) -> Moments:
@@ -32,7 +34,7 @@ def moments_of(X: np.ndarray, weights: Floats | None) -> Moments:
 
 def moments_about(pivot: Floats, X: np.ndarray, counts: Floats | None) -> Moments:
     n_rows, d = X.shape
-    first, second = np.zeros(d), np.zeros((d, d))
+    first, second, varying = np.zeros(d), np.zeros((d, d)), np.zeros(d)
     rows = max(BLOCK_VALUES // d, 256)
     with np.errstate(over="ignore", invalid="ignore"), threads.serial_blas():
         for start in range(0, n_rows, rows):
@@ -40,7 +42,9 @@ def moments_about(pivot: Floats, X: np.ndarray, counts: Floats | None) -> Moment
             weighted = block if counts is None else block * counts[start : start + rows]
             first += weighted.sum(axis=1)
             second += weighted @ block.T
-        return Moments(float(n_rows if counts is None else counts.sum()), first, second)
+            tiny = np.flatnonzero(np.diag(second) < LEAST_VARIANCE)
+            varying[tiny] += weighted[tiny].any(axis=1)
+        return Moments(float(n_rows if counts is None else counts.sum()), first, second, varying)
 
 
 def add_moments(parts: list[Moments]) -> Moments:
@@ -50,11 +54,15 @@ def add_moments(parts: list[Moments]) -> Moments:
 
 def covariance(moments: Moments) -> Floats:
     """The unbiased covariance."""
-    n, first, second = moments
+    n, first, second, varying = moments
     with np.errstate(over="ignore", invalid="ignore"):
         scatter = second - np.outer(first, first / n)
     if not np.isfinite(scatter).all():
         raise ValueError("The variance of X overflows; rescale X or give the bandwidth.")
+    if len(lost := np.flatnonzero((np.diag(second) < LEAST_VARIANCE) & (varying > 0))):
+        raise ValueError(
+            f"The variance of feature {lost[0]} of X underflows; rescale X or give the bandwidth."
+        )
     return (scatter + scatter.T) / (2 * max(n - 1, 1))
 
 

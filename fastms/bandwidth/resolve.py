@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from fastms._numbers import refuse_non_numbers
 from fastms._types import Floats
 from fastms._validation import check_data, check_positive, check_weights
 from fastms.bandwidth import auto
@@ -77,6 +78,7 @@ def check_rule(name: Any) -> str:
 
 def check_bandwidth(bandwidth: Any, d: int) -> float | Floats:
     """A positive number, d of them, or a symmetric positive definite matrix; always a copy."""
+    refuse_non_numbers(bandwidth, "bandwidth")
     try:
         value = np.array(bandwidth)
     except ValueError:

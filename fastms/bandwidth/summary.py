@@ -35,7 +35,8 @@ class Slices:
         self.centre = np.median(as_rows(probe), axis=0)
         # No whole combination of these vanishes, so rows on a grid do not tie.
         self.direction = np.cos(np.arange(1.0, probe.shape[1] + 1))
-        lengths = np.abs(self.along(probe))
+        with np.errstate(over="ignore", invalid="ignore"):
+            lengths = np.nan_to_num(np.abs(self.along(probe)))
         self.spread = np.quantile(lengths, 0.75) or lengths.max() or 1.0
         self.count = min(n, MOST_SLICES)
 
@@ -47,7 +48,13 @@ class Slices:
         return along
 
     def of(self, rows: np.ndarray) -> Indices:
-        along = self.along(rows)
+        with np.errstate(over="ignore", invalid="ignore"):
+            along = self.along(rows)
+        if not np.abs(along).max(initial=0) / 1e145 <= self.spread:
+            raise ValueError(
+                "X spans more than 1e150 bandwidths. Drop the rows that mark missing data with "
+                "a huge value."
+            )
         along /= np.abs(along) + self.spread
         return ((along + 1) * (self.count / 2 - 0.25)).astype(np.int64)
 

@@ -43,6 +43,8 @@ class FromMethods(Density):
     def __init__(self, source: Any) -> None:
         self.source = source
         self.n_features_in_ = source.n_features_in_
+        if hasattr(source, "feature_names_in_"):
+            self.feature_names_in_ = source.feature_names_in_
 
     @property
     def length_scale(self) -> float:

@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastms._stored import Stored
 from fastms._types import Floats
+from fastms._validation import refuse_unreadable
 from fastms.core import threads
 from fastms.densities.frame import Frame
 from fastms.densities.protocol import Density, Local
@@ -46,6 +47,8 @@ class MixtureDensity(Stored, Density):
     >>> mix.density([[0.0]]).round(5)
     array([0.27926])
     """
+
+    feature_names_in_: np.ndarray
 
     @threads.serial_blas()
     def __init__(self, weights: ArrayLike, means: ArrayLike, covariances: ArrayLike) -> None:
@@ -80,7 +83,10 @@ class MixtureDensity(Stored, Density):
         covariances = gmm.covariances_
         if gmm.covariance_type == "tied":
             covariances = np.broadcast_to(covariances, (len(gmm.weights_), *covariances.shape))
-        return cls(gmm.weights_, gmm.means_, covariances)
+        mixture = cls(gmm.weights_, gmm.means_, covariances)
+        if hasattr(gmm, "feature_names_in_"):
+            mixture.feature_names_in_ = gmm.feature_names_in_
+        return mixture
 
     def __repr__(self) -> str:
         return f"<MixtureDensity: {len(self.weights)} components in {self.n_features_in_}-D>"
@@ -216,6 +222,7 @@ def _times(factors: Floats, vectors: Floats) -> Floats:
 
 
 def _finite(name: str, values: ArrayLike) -> Floats:
+    refuse_unreadable(values, name)
     try:
         array = np.array(values, dtype=np.float64)
     except (TypeError, ValueError) as error:

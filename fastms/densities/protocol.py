@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastms._types import Floats
-from fastms._validation import check_points, check_size
+from fastms._validation import check_points_for, check_size
 from fastms.densities.frame import Frame
 
 NOT_ASKED: Floats = np.empty(0)
@@ -71,7 +71,7 @@ class Density(ABC):
         return read(self.evaluate(points, order))
 
     def _check_queries(self, X: ArrayLike) -> Floats:
-        return check_points(X, self.n_features_in_)
+        return check_points_for(self, X)
 
 
 def _density(local: Local) -> Floats:

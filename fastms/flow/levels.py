@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastms._numbers import refuse_non_numbers
 from fastms._types import Floats
 from fastms.densities.protocol import Local
 from fastms.flow.arrays import take
@@ -154,6 +155,7 @@ def _check_levels(level: Any, log_level: Any, n: int) -> Floats:
     if (level is None) == (log_level is None):
         raise ValueError("Give either level or log_level.")
     name, given = ("level", level) if log_level is None else ("log_level", log_level)
+    refuse_non_numbers(given, name)
     values = np.asarray(given)
     if values.dtype.kind not in "iuf" or values.shape not in ((), (1,), (n,)):
         raise ValueError(f"{name} must be one number, or one for each of the {n} points.")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastms._numbers import refuse_non_numbers
 from fastms._stored import Stored
 from fastms._types import Floats, Indices, Mask
 from fastms.flow.clocks import CLOCKS, Clock
@@ -106,6 +107,7 @@ class GradientLines(Stored):
         return slice(self._bounds[line], self._bounds[line + 1])
 
     def _check_times(self, t: Any) -> Floats:
+        refuse_non_numbers(t, "t")
         times = np.asarray(t)
         if times.dtype.kind not in "iuf" or times.shape not in ((), (len(self),)):
             raise ValueError(f"t must be one number, or one for each of the {len(self)} lines.")

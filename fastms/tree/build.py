@@ -35,8 +35,8 @@ def cluster_tree(
     density = as_density(density)
     frame, field = density.standardised()
     X = check_points_for(density, points)
-    weights = check_weights(sample_weight, len(X))
     with threads.limit(n_jobs := getattr(density, "n_jobs", None)):
+        weights = check_weights(sample_weight, len(X))
         standard = frame.to_standard(X)
         found = find_basins(field, standard)
         return ClusterTree(frame, field, found.modes, standard, found.labels, weights, n_jobs)

@@ -5,13 +5,12 @@ not be its parent's. Clusters are numbered by their highest modes.
 """
 
 import math
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastms._types import Floats, Indices, Mask
-from fastms._validation import check_count, check_positive
+from fastms._validation import check_count, check_positive, is_number
 from fastms.core import compiled
 from fastms.densities.groups import group_weights
 from fastms.modes.graphs import components
@@ -40,7 +39,7 @@ def check_cut(min_cluster_size: Any = None, **criteria: Any) -> Cut:
     if name == "n_clusters":
         return Cut(name, check_count(name, value, 1), least)
     lowest = -math.inf if name == "log_level" else 0
-    if isinstance(value, bool) or not isinstance(value, Real) or not lowest <= float(value):
+    if not is_number(value) or not lowest <= float(value):
         kind = "a number" if name == "log_level" else "a number of at least 0"
         raise ValueError(f"{name} must be {kind}, got {value!r}.")
     if name == "level":

@@ -154,8 +154,11 @@ class ClusterTree(Stored):
 
     def to_linkage(self) -> Floats:
         """SciPy's linkage of the modes, at distance 1 − saddle height / the highest height."""
-        if not len(self.modes):
-            return np.empty((0, 4))
+        if len(self.modes) < 2:
+            raise ValueError(
+                f"A linkage needs at least two modes, but this tree has {len(self.modes)}. A "
+                "smaller bandwidth gives more."
+            )
         return linkage(self._merges, self.log_heights.max() + self._frame.log_volume)
 
     def _cut_table(self, cut: Cut) -> Indices:

@@ -196,7 +196,7 @@ def test_log_level_serves_where_the_density_underflows(move):
         ({"level": 0}, "must be positive"),
         ({"level": np.nan}, "must be finite"),
         ({"level": [0.1, 0.2, 0.3]}, "one for each of the 2 points"),
-        ({"level": "high"}, "one number"),
+        ({"level": "high"}, "level holds text"),
     ],
 )
 def test_bad_levels_are_named(move, arguments, message):

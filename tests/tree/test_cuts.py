@@ -157,3 +157,8 @@ def test_two_clusters_are_the_arms_of_the_spiral(sigma):
     labels = model.predict([[1100, 1700], [1000, 1250], [1000, 750], [900, 300]])
     assert labels[0] == labels[2] != labels[1] == labels[3]
     assert np.bincount(model.labels_).min() > 0.4 * len(X)
+
+
+def test_linkage_of_one_mode_is_refused():
+    with pytest.raises(ValueError, match="at least two modes"):
+        ModalClustering(5).fit([[0], [1]]).tree_.to_linkage()
