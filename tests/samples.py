@@ -51,6 +51,8 @@ KINDS = [
     "heavy tails",
     "rounded",
     "curve",
+    "integers",
+    "repeats",
 ]
 # Lone points in three dimensions need a brick each, so the cost model gives them to the tree.
 LATTICE_CASES = [(kind, d) for kind in KINDS for d in (1, 2, 3)]
@@ -63,6 +65,8 @@ def case(kind, n, d, kernel="gaussian"):
     h = 0.5 * max(1, d / 3) ** 0.6 * (1 if kernel == "gaussian" else (d + 6) ** 0.5)
     along = random.uniform(0, 12, (n, 1))
     curve = 3 * np.cos(along * (3 + np.arange(d)) / 6 + np.arange(d))
+    levels = max(round((n / 6) ** (1 / d)), 2)
+    rippled = 0.55 * (1 if kernel == "gaussian" else (d + 6) ** 0.5)
     return {
         "plain": Case(X, h),
         "huge bandwidth": Case(X, 1e4 * h),
@@ -74,5 +78,7 @@ def case(kind, n, d, kernel="gaussian"):
         "outliers": Case(np.vstack([np.full(d, 1e30), np.full(d, -1e9), X[2:]]), h),
         "heavy tails": Case(random.standard_t(2, (n, d)), h),
         "rounded": Case(X.round(), 0.9 * h),
+        "integers": Case(random.integers(0, levels, (n, d)).astype(float), rippled),
+        "repeats": Case(X[(random.zipf(1.2, n) - 1) % n], h),
         "curve": Case(curve + 0.1 * random.normal(size=(n, d)), h),
     }[kind]

@@ -75,6 +75,17 @@ def test_default_basins_keep_the_contract(problem):
 
 
 @seeded
+@given(st.data(), kernels, st.sampled_from(["rounded", "repeated"]))
+def test_tied_rows_keep_the_contract_and_predict_gives_their_labels(data, kernel, ties):
+    X, h = data.draw(problems((1000, 2500), kernel))
+    draws = np.random.default_rng(data.draw(seeds)).zipf(1.2, len(X)) % len(X)
+    X = X.round() if ties == "rounded" else X[draws]
+    model = ModalClustering(h, kernel).fit(X)
+    assert share_like_exact(model, X, None, len(X)) >= contract(X)
+    assert (model.predict(X) == model.labels_).all()
+
+
+@seeded
 @given(problems(sizes=(2500,)), st.floats(-1e9, 1e9), st.integers(-100, 100))
 def test_fast_paths_follow_a_translation_and_units(problem, offset, power):
     (X, h), unit = problem, 10.0**power

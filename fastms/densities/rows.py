@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastms._types import Floats, Indices
+from fastms.core import compiled
 from fastms.densities import costs
 from fastms.densities.digest import Digest
 from fastms.densities.lattice import Masses, spread
@@ -39,9 +40,20 @@ class Rows(WeightedPoints):
             raise ValueError("The bandwidth is too small: X spans more than 1e150 of them.")
         return sample, places
 
+    @property
+    def probe(self) -> Floats:
+        return self.points[costs.probe_rows(len(self.points))]
+
     @cached_property
     def survey(self) -> costs.Survey:
-        return costs.survey(self.points[costs.probe_rows(self.n)], self.n)
+        return costs.survey(self.probe, self.n)
+
+    @cached_property
+    def grid_steps(self) -> Floats:
+        """The least gap between two values of each feature, which is tiny unless it is rounded."""
+        probe = self.probe
+        gaps = np.diff(np.sort(probe[np.argsort(compiled.hash_rows(probe))[:256]], axis=0), axis=0)
+        return gaps.min(axis=0, where=gaps > 1e-9, initial=np.inf)
 
     def masses(self) -> Masses | None:
         """The rows spread on the lattice, or None if they need too many bricks."""

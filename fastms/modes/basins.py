@@ -11,7 +11,7 @@ from fastms.core import compiled
 from fastms.densities.field import KernelField, Reduced, reduced_field
 from fastms.densities.groups import group_weights
 from fastms.densities.protocol import Density
-from fastms.densities.sample import as_rows
+from fastms.densities.sample import as_rows, fold
 from fastms.modes.cells import Cells
 from fastms.modes.plateaus import representatives
 from fastms.modes.rims import settle_flat
@@ -50,6 +50,7 @@ class Atlas(Uncached):
         self.field, self.modes, self.rates, self.max_iter = field, modes, rates, max_iter
         self.stalls, self.owners = stalls, owners
         self.cells: Cells | None = None
+        self.own_labels: Indices | None = None  # of the field's rows, if those are in memory
 
     @classmethod
     def of(cls, field: KernelField, summits: Summits, kept: Indices, table: Indices) -> "Atlas":
@@ -73,7 +74,28 @@ class Atlas(Uncached):
         return FAR * (1 + np.abs(self.modes).max())
 
     def labels(self, points: Floats) -> Indices:
-        """Climb from each point. A mode that no row reached counts as the nearest that one did."""
+        """The mode of each point. One that equals a row of the field gets that row's."""
+        if self.own_labels is None or isinstance(self._own_terrain, LatticeTerrain):
+            return self._climb(points)
+        hashes, order = self._own_hashes
+        rows = order[np.searchsorted(hashes, compiled.hash_rows(points)).clip(max=len(order) - 1)]
+        labels = self.own_labels[rows]
+        if len(new := np.flatnonzero((self.field.rows.points[rows] != points).any(axis=1))):
+            labels[new] = self._climb(points[new])
+        return labels
+
+    @cached_property
+    def _own_terrain(self) -> Terrain:
+        return terrain_of(self.field, self.field.rows.n)
+
+    @cached_property
+    def _own_hashes(self) -> tuple[Floats, Indices]:
+        hashes = compiled.hash_rows(self.field.rows.points)
+        order = np.argsort(hashes)
+        return hashes[order], order
+
+    def _climb(self, points: Floats) -> Indices:
+        """A mode that no row reached counts as the nearest that one did."""
         if max(points.max(), -points.min()) > self.horizon:
             points = points / np.maximum(np.abs(points).max(axis=1) / self.horizon, 1)[:, None]
         if reduced := self.field.reduced:
@@ -81,7 +103,9 @@ class Atlas(Uncached):
         terrain = terrain_of(self.field, len(points))
         summits = Summits(terrain, self.max_iter)
         summits.add(self.modes, np.zeros(len(self.modes)), self.rates)
-        if isinstance(terrain, LatticeTerrain) and terrain.lattice.favours_cells(len(points)):
+        if isinstance(terrain, LatticeTerrain) and (
+            self.cells or terrain.lattice.favours_cells(len(points))
+        ):
             if self.cells is None:
                 cells = Cells(terrain, summits)
                 cells.renumber(self._table(summits))
@@ -89,7 +113,7 @@ class Atlas(Uncached):
             labels = np.empty(len(points), dtype=np.int64)
             self.cells.label(points, labels, summits)
         else:
-            labels = _settle(terrain, summits, points)
+            labels = _settle_repeats(terrain, summits, points)
         return labels if len(summits.points) == len(self.modes) else self._table(summits)[labels]
 
     @cached_property
@@ -117,7 +141,7 @@ def find_basins(field: Density, starts: Floats | None = None, max_iter: int = MA
         labels = np.empty(len(starts), dtype=np.int64)
         Cells(terrain, summits).label(as_rows(starts), labels, summits)
     else:
-        labels = _settle(terrain, summits, as_rows(starts))
+        labels = _settle_repeats(terrain, summits, as_rows(starts))
     kept, table = rank(summits, group_weights(labels, None, len(summits.points)) > 0)
     return basins_of(summits, kept, table[labels])
 
@@ -145,7 +169,7 @@ def chart(field: KernelField, max_iter: int) -> tuple[Basins, Atlas]:
         cells.renumber(table)
     else:
         sample, places = rows.folded
-        found = _settle(terrain, summits, sample.points, sample.all_weights())
+        found = _settle(terrain, summits, sample.points, sample.weights, own=True)
         kept, table = rank(summits, np.bincount(found, minlength=len(summits.points)) > 0)
         labels = np.append(table[found], -1)[places]
     atlas = Atlas.of(field, summits, kept, table)
@@ -164,11 +188,20 @@ def _lifted(reduced: Reduced, basins: Basins) -> tuple[Basins, Indices]:
 
 
 def _settle(
-    terrain: Terrain, summits: Summits, starts: Floats, own_weights: Floats | None = None
+    terrain: Terrain,
+    summits: Summits,
+    starts: Floats,
+    counts: Floats | None = None,
+    own: bool = False,
 ) -> Indices:
     if isinstance(terrain, TreeTerrain) and terrain.field.kernel.power == 1:
         return settle_flat(terrain, summits, starts)
-    return Waves(summits).settle(starts, own_weights)
+    return Waves(summits).settle(starts, counts, own)
+
+
+def _settle_repeats(terrain: Terrain, summits: Summits, starts: Floats) -> Indices:
+    distinct, places = fold(starts, None)
+    return _settle(terrain, summits, distinct.points, distinct.weights)[places]
 
 
 def rank(summits: Summits, seen: Mask) -> tuple[Indices, Indices]:

@@ -60,6 +60,13 @@ class Summits:
         self._polish(climb, rows[climb.labels[rows] < 0])
         return climb.labels
 
+    def settle_carefully(self, starts: Floats) -> Indices:
+        """As `settle`, for starts that weigh too much for any of them to go astray."""
+        usual, self.terrain.careful = self.terrain.careful, True
+        labels = self.settle(starts)
+        self.terrain.careful = usual
+        return labels
+
     def settle_hermits(self, starts: Floats, first: Step) -> Indices:
         """The modes of starts whose windows hold little but themselves, from a precise step."""
         m, bounds = len(starts), first.rate_bound
@@ -78,7 +85,8 @@ class Summits:
             return np.full(len(points), -1)
         if self._tree is None:
             self._tree = compiled.Tree(self.points, summed=False)
-        share = 0.1 if self.terrain.exact or self._curvature_jumps else 0.3
+        strict = self.terrain.exact or self.terrain.careful or self._curvature_jumps
+        share = 0.1 if strict else 0.3
         nearest, gaps2 = compiled.nearest(self._tree, points, self.terrain.unit * share)
         radii = self.terrain.unit * np.maximum(share * (1 - self.rates[nearest]), SAME_MODE)
         return np.where(gaps2 <= radii**2, nearest, -1)

@@ -27,6 +27,7 @@ class Terrain:
     exact = True
     has_jacobian = False
     height_noise = 1e-11
+    careful = False  # leaps are short enough to follow every ripple
 
     def __init__(self, field: Density) -> None:
         self.field = field
@@ -34,6 +35,8 @@ class Terrain:
     @property
     def trust(self) -> float:
         """The longest leap."""
+        if self.careful:
+            return 0.01 * self.unit
         if self.exact:
             return 0.04 * self.unit
         return (0.1 if self.field.n_features_in_ <= 3 else 0.25) * self.unit
@@ -51,6 +54,7 @@ class TreeTerrain(Terrain):
         super().__init__(field)
         self.unit = field.kernel.deviation(field.rows.d)
         self.exact = field.exact or field.rows.n <= costs.SMALL_CLIMB_ROWS
+        self.careful = _is_rippled(field)
         self.has_jacobian = field.rows.d <= compiled.LEAP_FEATURES
 
     def step(self, points: Floats, curved: bool, precise: bool, floors: Floats | None) -> Step:
@@ -83,12 +87,22 @@ class LatticeTerrain(Terrain):
 
     def __init__(self, field: KernelField, lattice: Lattice) -> None:
         super().__init__(field)
-        self.lattice = lattice
+        self.lattice, self.careful = lattice, _is_rippled(field)
 
     def step(self, points: Floats, curved: bool, precise: bool, floors: Floats | None) -> Step:
         local = self.field.read(self.lattice, points, 1 + curved, ROUGHEST_STEP)
         unbounded = np.full(len(points), np.inf)
         return Step(local.log_density, local.shift, unbounded, local.hessian if curved else None)
+
+
+def _is_rippled(field: KernelField) -> bool:
+    """Whether the rows lie on a grid that the kernel does not smooth away.
+
+    Climbs then pass many saddles closely, where a long leap would choose the wrong side.
+    """
+    finest = 1.0 if field.kernel.power is None else 0.25
+    steps = field.rows.grid_steps / field.kernel.deviation(field.rows.d)
+    return bool(((steps >= finest) & (steps <= 6)).any())
 
 
 def terrain_of(field: Density, n_climbs: int) -> Terrain:

@@ -20,6 +20,7 @@ SCOUTS = 64
 LEAST_SCOUTED_PAIRS = 2**20
 # A shortcut may fail one climb of the audit: a quarter of the share that may go astray.
 AUDIT, AUDIT_UP_TO_THREE_DIMENSIONS = 1000, 4000
+HEAVY_SHARE = 1e-3  # of the starts' weight: a fifth of what may go astray
 WAVE_GROWTH = 3
 LARGEST_WAVE_VALUES = 2**22
 LEAST_SAVING = 0.15
@@ -68,19 +69,26 @@ class Waves:
         self.wave_size = 4 * SCOUTS
         self.largest = max(LARGEST_WAVE_VALUES // summits.points.shape[1], 4096)
 
-    def settle(self, starts: Floats, own_weights: Floats | None = None) -> Indices:
-        """The mode of each start. Starts that are the field's distinct rows come with weights."""
+    def settle(self, starts: Floats, counts: Floats | None = None, own: bool = False) -> Indices:
+        """The mode of each distinct start. If they are the field's `own` rows, the counts are
+        their weights there."""
         terrain, m = self.summits.terrain, len(starts)
-        labels, rows = np.full(m, -1), np.arange(m)
-        weights = np.zeros(m) if own_weights is None else own_weights
+        counts = np.ones(m) if counts is None else counts
+        weights = counts if own else np.zeros(m)
         _progress.expect(m)
+        labels = np.full(m, -1)
+        is_heavy = (counts > HEAVY_SHARE * counts.sum()) & (counts > counts.min(initial=np.inf))
+        if len(heavy := np.flatnonzero(is_heavy)):
+            labels[heavy] = self.summits.settle_carefully(starts[heavy])
+            _progress.finish(len(heavy))
+        rows = np.flatnonzero(~is_heavy)
         hermits = None
         if (
             isinstance(terrain, TreeTerrain)
-            and m >= 4 * SCOUTS
+            and len(rows) >= 4 * SCOUTS
             and m * terrain.field.rows.n >= LEAST_SCOUTED_PAIRS
         ):
-            rows = np.argsort(compiled.hash_rows(starts) / np.maximum(weights, 1))
+            rows = rows[np.argsort((compiled.hash_rows(starts) / np.maximum(counts, 1))[rows])]
             if self.audit is None:
                 rows, hermits = _without_hermits(terrain, starts, weights, rows)
                 rows = self._survey(terrain, starts, weights, rows, labels)

@@ -1,5 +1,7 @@
 """The share of points that reach the mode of plain float64 mean shift, on each engine."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -10,7 +12,7 @@ from fastms.modes import find_basins, waves
 from fastms.modes.lookahead import Lookahead
 from fastms.modes.trails import Trails
 from tests import reference
-from tests.modes.agreement import share_like_exact
+from tests.modes.agreement import contract, share_like_exact
 from tests.samples import KINDS, LATTICE_CASES, case, mixture
 
 # A row of weight 0 may climb to a mode that is not reported.
@@ -144,3 +146,31 @@ def test_a_large_batch_of_given_starts_gets_the_exact_modes():
     fast, exact = find_basins(field, starts), find_basins(exact_field, starts[:2000])
     gaps = np.linalg.norm(fast.modes[fast.labels[:2000]] - exact.modes[exact.labels], axis=1)
     assert np.mean(gaps < 0.01) >= 0.999
+
+
+def zipf_draws(random):
+    return random.normal(size=(1500, 5))[(random.zipf(1.2, 4000) - 1) % 1500]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("draw", "h", "kernel"),
+    [
+        (zipf_draws, 0.56, "gaussian"),
+        (lambda random: random.integers(0, 5, (4000, 4)), 1.58, "biweight"),
+        (lambda random: random.integers(0, 2, (2000, 10)), 1.6, "biweight"),
+        (lambda random: random.integers(0, 30, (4000, 2)), 0.6, "gaussian"),
+    ],
+)
+def test_contract_holds_over_repeats_in_fit_and_predict(draw, h, kernel, seed):
+    X = draw(np.random.default_rng(seed)).astype(float)
+    model = ModalClustering(h, kernel).fit(X)
+    assert share_like_exact(model, X, None, len(X)) >= contract(X)
+    assert_array_equal(model.predict(X), model.labels_)
+    assert_array_equal(model.predict(X[::7]), model.labels_[::7])
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.labels_)
+
+    queries = X + 0.01 * np.cos(np.arange(X.shape[1]))
+    exact = ModalClustering(h, kernel, exact=True).fit(X)
+    found, expected = (each.modes_[each.predict(queries)] for each in (model, exact))
+    assert np.mean(np.linalg.norm(found - expected, axis=1) < 0.01 * h) >= contract(X)
