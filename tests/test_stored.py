@@ -70,7 +70,7 @@ def test_tree_of_any_density_names_nothing_internal(kind):
 
 
 def test_tree_of_a_memory_map_is_stored_as_a_plain_tree(tmp_path, monkeypatch):
-    monkeypatch.setattr(source, "BLOCK_VALUES", 256)
+    monkeypatch.setattr(source, "EASILY_LOADED", 0)
     np.save(tmp_path / "X.npy", mixture(500, 2))
     tree = fastms.ModalClustering(0.6).fit(np.load(tmp_path / "X.npy", mmap_mode="r")).tree_
     copy = loaded(pickle.dumps(tree))

@@ -4,7 +4,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.utils.validation import check_array
 
 from fastms import _validation
 from fastms._types import Floats, Indices
@@ -32,11 +31,11 @@ class _Findings(NamedTuple):
 class Dataset:
     """Checked rows and weights. `probe` holds the rows that a fit in memory would look at."""
 
-    def __init__(self, source: Source, estimator_name: str) -> None:
+    def __init__(self, source: Source) -> None:
         self.source = source
         self.n, self.d = self.shape = source.shape
         self.dtype = np.float32 if source.dtype == np.float32 else np.float64
-        look = partial(_look, estimator_name, costs.probe_rows(self.n))
+        look = partial(_look, costs.probe_rows(self.n))
         self.probe, self.probe_weights, self.pivot, self.tally = source.reduce(look, _add_findings)
         _validation.check_heaviest(self.tally.heaviest)
 
@@ -47,12 +46,12 @@ class Dataset:
         return 1.0 if tally.whole else tally.heaviest * (tally.relative_sum / tally.n_positive)
 
 
-def checked_rows(estimator_name: str, X: np.ndarray) -> np.ndarray:
-    return check_array(X, dtype=[np.float64, np.float32], input_name="X", estimator=estimator_name)
+def checked_rows(X: np.ndarray) -> np.ndarray:
+    return _validation.finite_array(X, "X", dtype=[np.float64, np.float32])
 
 
-def _look(estimator_name: str, probe_rows: Indices, block: Block) -> _Findings:
-    X = checked_rows(estimator_name, block.X)
+def _look(probe_rows: Indices, block: Block) -> _Findings:
+    X = checked_rows(block.X)
     first, end = np.searchsorted(probe_rows, [block.start, block.start + len(X)])
     rows = probe_rows[first:end] - block.start
     probe = X[rows].astype(np.float64)

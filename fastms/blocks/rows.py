@@ -65,6 +65,10 @@ class BlockRows(Uncached, Rows):
         tally = self.dataset.tally
         return float(tally.relative_sum * (tally.heaviest / self.standardise.unit))
 
+    @property
+    def probe(self) -> Floats:
+        return self._probe.points
+
     @cached_property
     def survey(self) -> costs.Survey:
         """Rounds cost so much more than sums in memory that any lattice that fits is cheaper."""
@@ -206,6 +210,7 @@ class OutlinedRows(Rows):
     def __init__(self, rows: BlockRows) -> None:
         self.rows, self.n, self.d = rows, rows.n, rows.d
         self.survey, self.total_weight = rows.survey, rows.total_weight
+        self.grid_steps = rows.grid_steps
 
     @cached_property
     def folded(self) -> tuple[Sample, Indices]:

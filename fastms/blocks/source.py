@@ -8,13 +8,16 @@ from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from sklearn import get_config
 
 from fastms._types import Floats, Indices
+from fastms.blocks.mapped import Watched
 from fastms.core import compiled
 from fastms.densities.sample import as_rows
 
 BLOCK_VALUES = 2**20
-MOST_LOADED_BYTES = 2**32  # for the rows of a memory map, with their tree
+# What the rows of a memory map and their tree may take, in scikit-learn's `working_memory`.
+EASILY_LOADED, MOST_LOADED = 0.5, 4
 
 T = TypeVar("T")
 # Given a function of each part and one that combines a list of results, the result for all parts.
@@ -35,6 +38,11 @@ class Source(ABC):
     shape: tuple[int, ...]
     dtype: np.dtype
     is_on_cluster = False  # some rows exist nowhere else
+    watched: tuple[Watched, ...] = ()  # its arrays that are mapped from files
+
+    @abstractmethod
+    def is_of(self, X: Any) -> bool:
+        """Whether X is known to hold these very rows."""
 
     @abstractmethod
     def reduce(
@@ -79,14 +87,18 @@ class MappedSource(Source):
 
     def __init__(
         self,
-        X: np.ndarray,
-        weights: np.ndarray | None = None,
+        X: np.ndarray | Watched,
+        weights: np.ndarray | Watched | None = None,
         first: int = 0,
         block_values: int = 0,
     ) -> None:
-        self.X, self.weights, self.first = np.asarray(X), weights, first
+        self.X, self.weights, self.first = X, weights, first
+        self.watched = tuple(array for array in (X, weights) if isinstance(array, Watched))
         self.shape, self.dtype = X.shape, X.dtype
         self.block_rows = max((block_values or BLOCK_VALUES) // X.shape[1], 1)
+
+    def is_of(self, X: Any) -> bool:
+        return isinstance(self.X, Watched) and self.X.array is X and self.X.is_unchanged()
 
     def reduce(
         self, function: Callable[[Block], T], combine: Callable[[list[T]], T], least_rows: int = 0
@@ -169,7 +181,11 @@ def tree_bytes(shape: tuple[int, ...]) -> int:
 
 
 def may_be_loaded(shape: tuple[int, ...]) -> bool:
-    return tree_bytes(shape) <= MOST_LOADED_BYTES
+    return tree_bytes(shape) <= MOST_LOADED * get_config()["working_memory"] * 2**20
+
+
+def fits_with_ease(shape: tuple[int, ...]) -> bool:
+    return tree_bytes(shape) <= EASILY_LOADED * get_config()["working_memory"] * 2**20
 
 
 def total(parts: list[Floats]) -> Floats:

@@ -40,7 +40,8 @@ def settle_rows(
     waves, flat = Waves(summits), terrain.field.kernel.power == 1
     if not flat and not terrain.exact:
         size = survey_size(rows.d)
-        waves.settle(*rows.reduce(partial(_first_of, size), partial(_add_first, size)))
+        first = rows.reduce(partial(_first_of, size), partial(_add_first, size))
+        waves.settle(first.points, first.weights, own=True)
     labels, sizes = np.full(rows.n, -1, np.int32), np.zeros(0)
     if waves.lookaheads:
         labels, sizes = rows.reduce(partial(_look_ahead, waves.lookaheads), _add_guesses)
@@ -52,7 +53,7 @@ def settle_rows(
         if flat:
             found = settle_flat(terrain, summits, sample.points)
         else:
-            found = waves.settle(sample.points, sample.weights)
+            found = waves.settle(sample.points, sample.weights, own=True)
         labels[batch.numbers] = found[places]
         sizes = _add_sizes([sizes, np.bincount(found, sample.weights)])
     return sizes, labels

@@ -2,16 +2,21 @@
 
 import math
 from collections.abc import Callable, Iterator
+from copy import copy
 from functools import partial
+from itertools import compress
 from operator import itemgetter, methodcaller
 from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
 
 from fastms._types import Indices
-from fastms._validation import refuse_other_shapes
+from fastms._validation import refuse_unreadable
+from fastms.blocks.mapped import Watched
 from fastms.blocks.source import (
     Block,
     FromNotes,
@@ -43,8 +48,7 @@ def with_known_chunks(X: Any, name: str, *, rows_too: bool) -> da.Array:
         )
     if not any(map(math.isnan, X.shape[0 if rows_too else 1 :])):
         return X
-    # On a new array, as this changes it in place.
-    return da.Array(X.dask, X.name, X.chunks, meta=X).compute_chunk_sizes()
+    return copy(X).compute_chunk_sizes()  # which works in place
 
 
 class DaskSource(Source):
@@ -52,10 +56,11 @@ class DaskSource(Source):
 
     def __init__(self, X: da.Array, weights: Any = None) -> None:
         self.X, self.shape, self.dtype = X, X.shape, X.dtype
-        if isinstance(weights, np.ndarray):
-            weights = da.from_array(weights, X.chunks[:1], name=unique_name("weights"))
-        self.weights = None if weights is None else weights.rechunk(X.chunks[:1])
-        self.is_on_cluster = tasks.is_on_cluster(X, weights)
+        self.weights = None if weights is None else _in_chunks(weights, X.chunks[0])
+        self.is_on_cluster = tasks.is_on_cluster(X, self.weights)
+
+    def is_of(self, X: Any) -> bool:
+        return isinstance(X, da.Array) and (X.name, X.chunks) == (self.X.name, self.X.chunks)
 
     def reduce(
         self, function: Callable[[Block], T], combine: Callable[[list[T]], T], least_rows: int = 0
@@ -111,10 +116,10 @@ class DaskSource(Source):
         meta = np.empty(0, object) if empty is None else empty
         axes = "ikl"[: meta.ndim]
         return da.blockwise(
-            *(tasks.run, axes, job.shared(), None),
+            *(tasks.run, axes, job.shared(), "z"),
             *(da.arange(len(lengths), chunks=1), "i", self.X, "ij"),
             *(() if self.weights is None else (self.weights, "i")),
-            name=unique_name("block"),
+            token="fastms-block",
             align_arrays=False,
             adjust_chunks={"i": lengths},
             new_axes=dict(zip(axes[1:], meta.shape[1:], strict=True)),
@@ -122,7 +127,11 @@ class DaskSource(Source):
         )
 
     def _combine(self, parts: da.Array, combine: Callable[[list[T]], T]) -> T:
-        level = [part for part, n in zip(parts.to_delayed(), self.X.chunks[0], strict=True) if n]
+        # Not `to_delayed`, which arrays lack under query planning.
+        keys, layer = parts.__dask_keys__(), unique_name("parts")
+        fused = parts.__dask_optimize__(parts.__dask_graph__(), keys)
+        graph = HighLevelGraph.from_collections(layer, fused)
+        level = [Delayed(key, graph, layer=layer) for key in compress(keys, self.X.chunks[0])]
         add = dask.delayed(Job(partial(_on_list, combine)), name=unique_name("add"))
         while len(level) > FAN_IN:
             level = [add(*level[at : at + FAN_IN]) for at in range(0, len(level), FAN_IN)]
@@ -147,10 +156,32 @@ class _Kept:
         return self.source._combine(_each(function, held[1]), combine)
 
 
+def _in_chunks(weights: Any, lengths: tuple[int, ...]) -> da.Array:
+    """With no copy of a number or of a memory map, both of which Dask would make."""
+    if isinstance(weights, da.Array):
+        return weights.rechunk((lengths,))
+    if isinstance(weights, Watched):
+        pieces, ends = np.empty(len(lengths), object), np.cumsum(lengths)
+        for number, (length, end) in enumerate(zip(lengths, ends, strict=True)):
+            pieces[number] = Watched(weights.array[end - length : end], weights.name)
+        return da.blockwise(
+            *(_read_piece, "i", da.from_array(pieces, 1, name=unique_name("weights")), "i"),
+            adjust_chunks={"i": lengths},
+            meta=np.empty(0, weights.dtype),
+        )
+    if weights.strides == (0,):
+        return da.full(len(weights), weights[0], chunks=(lengths,))
+    return da.from_array(weights, (lengths,), name=unique_name("weights"))
+
+
+def _read_piece(piece: np.ndarray) -> np.ndarray:
+    return piece[0][:]
+
+
 def _each(function: Callable[[Any], Any], array: da.Array, dtype: type = object) -> da.Array:
     job = Job(function).shared()
     meta: np.ndarray = np.empty(0, dtype)
-    return da.blockwise(tasks.run, "i", job, None, array, "i", name=unique_name("each"), meta=meta)
+    return da.blockwise(tasks.run, "i", job, "z", array, "i", token="fastms-each", meta=meta)
 
 
 def _from_notes(parts: da.Array, label: Callable[[Any], Indices]) -> da.Array:
@@ -174,7 +205,9 @@ def _on_chunk(
     weights: np.ndarray | None = None,
 ) -> Any:
     for piece in columns:
-        refuse_other_shapes(piece)
+        refuse_unreadable(piece, "X")
+    if weights is not None:
+        refuse_unreadable(weights, "sample_weight")
     X = np.asarray(columns[0] if len(columns) == 1 else np.hstack(columns))
     if not len(X):
         return empty

@@ -7,8 +7,9 @@ from typing import Any
 from uuid import uuid4
 
 import dask
+import dask.array as da
+import numpy as np
 from dask.base import get_scheduler
-from dask.delayed import Delayed
 from dask.sizeof import sizeof
 
 from fastms.core import threads
@@ -35,14 +36,13 @@ class Job:
         finally:
             _in_task.reset(token)
 
-    def shared(self) -> Delayed:
-        """As one key of a graph, so that it travels to each worker once."""
-        key = unique_name("job")
-        return Delayed(key, {key: self})
+    def shared(self) -> da.Array:
+        """As an array of one chunk, so that it travels to each worker once."""
+        return da.from_array(np.array([self]), 1, name=unique_name("job"))
 
 
-def run(job: Job, *arguments: Any) -> Any:
-    return job(*arguments)
+def run(shared: list[np.ndarray], *arguments: Any) -> Any:
+    return shared[0][0](*arguments)
 
 
 def unique_name(stage: str) -> str:

@@ -17,6 +17,12 @@ from fastms.core import threads
 class Estimator(Stored, BaseEstimator):
     n_jobs: int | None
     verbose: bool | int
+    _on_demand: frozenset[str] = frozenset()
+
+    def __dir__(self) -> list[str]:
+        """Notebooks read every name that is listed, so results built on demand are left out."""
+        names = set(object.__dir__(self)) - self._on_demand
+        return [name for name in names if hasattr(self, name)]
 
     def __getstate__(self) -> dict[str, Any]:
         """Lazy results stay behind: they would tie a pickle to the data and to the cluster."""

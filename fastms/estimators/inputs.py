@@ -1,7 +1,8 @@
 """From what a user passes to checked rows in memory, or to a source of blocks."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -11,34 +12,43 @@ from sklearn.base import BaseEstimator
 
 from fastms import _validation
 from fastms._types import Floats
-from fastms.blocks import source as sources
 from fastms.blocks.dataset import Dataset, checked_rows
-from fastms.blocks.source import Block, MappedSource, Source, may_be_loaded
+from fastms.blocks.mapped import Watched
+from fastms.blocks.source import Block, MappedSource, Source, fits_with_ease, may_be_loaded
 
 
 def comes_in_blocks(X: Any) -> bool:
-    """Whether X is a Dask collection, or a memory map of more than one block.
-
-    A writable map may change under the model, so it is copied if it can be.
-    """
-    if isinstance(X, np.memmap):
-        return X.size > sources.BLOCK_VALUES and not (X.flags.writeable and may_be_loaded(X.shape))
-    return _validation.is_dask(X)
+    """Whether X is a Dask collection or a memory map."""
+    return _is_map(X) or _validation.is_dask(X)
 
 
-def check_fit_data(
+@contextmanager
+def fit_data(
     estimator: BaseEstimator, X: Any, sample_weight: Any, *, on_lattice: bool
-) -> tuple[np.ndarray | Dataset, Floats | None]:
-    """Checked rows and weights, or a dataset that holds both.
-
-    Unless the estimator can work `on_lattice`, it is far faster on a memory map that is loaded.
-    """
-    loaded = isinstance(X, np.memmap) and not (on_lattice and X.shape[-1] <= 3)
-    if not comes_in_blocks(X) or (loaded and may_be_loaded(X.shape)):
+) -> Iterator[tuple[np.ndarray | Dataset, Floats | None]]:
+    """For the length of a fit: checked rows and weights, or a dataset that holds both."""
+    if not comes_in_blocks(X) or (_is_map(X) and _is_better_loaded(X, on_lattice)):
         data = _validation.check_data(estimator, X, reset=True)
-        return data, _validation.check_weights(sample_weight, len(data))
+        yield data, _validation.check_weights(sample_weight, len(data))
+        return
     source = _open(estimator, X, sample_weight, reset=True)
-    return Dataset(source, type(estimator).__name__), None
+    for array in source.watched:
+        array.verifies = False
+    yield Dataset(source), None
+    for array in source.watched:
+        array.verifies = True
+
+
+def _is_map(X: Any) -> bool:
+    return isinstance(X, np.memmap) and _validation.file_map(X) is not None
+
+
+def _is_better_loaded(X: np.memmap, on_lattice: bool) -> bool:
+    """A model of rows in memory can do more, and off the lattice it is far faster."""
+    if "joblib_memmapping_folder" in str(X.filename):  # an array, as joblib hands it to a worker
+        return True
+    streams_well = on_lattice and X.shape[-1] <= 3 and not X.flags.writeable
+    return fits_with_ease(X.shape) if streams_well else may_be_loaded(X.shape)
 
 
 def map_queries(
@@ -50,7 +60,7 @@ def map_queries(
 ) -> Any:
     """`function` of each checked block of queries; a row's result has `rank` axes of features."""
     source = _open(estimator, X, None, reset=False)
-    checked = partial(_on_checked, type(estimator).__name__, function)
+    checked = partial(_on_checked, function)
     return source.per_row(checked, dtype, source.shape[1:] * rank)
 
 
@@ -58,8 +68,10 @@ def _open(estimator: BaseEstimator, X: Any, sample_weight: Any, *, reset: bool) 
     _validation.refuse_other_shapes(X)
     if isinstance(X, np.memmap):
         _check_shape(estimator, X, reset)
+        _validation.refuse_truncated_map(X, "X")
         _validation.refuse_dask(sample_weight, "sample_weight")
-        return MappedSource(X, _lazy_weights(sample_weight, len(X)))
+        weights = _lazy_weights(sample_weight, len(X))
+        return MappedSource(Watched(X, "X") if reset else np.asarray(X), weights)
     from fastms.distributed import DaskSource, with_known_chunks
 
     X = with_known_chunks(X, "X", rows_too=reset)
@@ -76,17 +88,17 @@ def _check_shape(estimator: BaseEstimator, X: Any, reset: bool) -> None:
 
 
 def _lazy_weights(sample_weight: Any, n: int) -> Any:
-    """An array of the right shape. Its values are checked with each block."""
+    """An array of the right shape, with no copy of a number or a map. Blocks check its values."""
     if sample_weight is None:
         return None
     if isinstance(sample_weight, Real):
-        return np.broadcast_to(float(sample_weight), n)
-    weights = sample_weight if _validation.is_dask(sample_weight) else np.asarray(sample_weight)
-    _validation.check_weight_shape(weights.shape, n)
-    if weights.dtype.kind == "c":
-        _validation.check_weight_values(np.zeros(1, weights.dtype))
-    return weights
+        return np.broadcast_to(_validation.check_weight_values([sample_weight]), n)
+    if not comes_in_blocks(sample_weight):
+        return np.array(_validation.check_weights(sample_weight, n))
+    _validation.check_weight_shape(sample_weight.shape, n)
+    _validation.check_weight_values(np.zeros(1, sample_weight.dtype))
+    return Watched(sample_weight, "sample_weight") if _is_map(sample_weight) else sample_weight
 
 
-def _on_checked(estimator_name: str, function: Callable[[np.ndarray], Any], block: Block) -> Any:
-    return function(checked_rows(estimator_name, block.X))
+def _on_checked(function: Callable[[np.ndarray], Any], block: Block) -> Any:
+    return function(checked_rows(block.X))

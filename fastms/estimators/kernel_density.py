@@ -21,7 +21,7 @@ from fastms.densities.frame import Frame
 from fastms.densities.kernels import kernel_named
 from fastms.densities.protocol import Density, Local
 from fastms.estimators.base import Estimator
-from fastms.estimators.inputs import check_fit_data, comes_in_blocks, map_queries
+from fastms.estimators.inputs import comes_in_blocks, fit_data, map_queries
 
 LATTICE_BATCH = 2**17
 HESSIAN_BATCH_VALUES = 2**20
@@ -69,7 +69,8 @@ class KernelDensity(Density, DensityMixin, Estimator):
         """Keep a copy of X, unless it comes in blocks. A weight counts as that many copies."""
         with self._fitting():
             on_lattice = may_use_lattice(self.kernel, self.exact)
-            self._fit_checked(*check_fit_data(self, X, sample_weight, on_lattice=on_lattice))
+            with fit_data(self, X, sample_weight, on_lattice=on_lattice) as (data, weights):
+                self._fit_checked(data, weights)
         return self
 
     def _fit_checked(self, data: np.ndarray | Dataset, weights: Floats | None) -> None:

@@ -3,7 +3,7 @@
 import warnings
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,7 +25,7 @@ from fastms.blocks.windows import BlockWindows
 from fastms.core import compiled, threads
 from fastms.densities.sample import Sample, as_rows, fold, safe_unit
 from fastms.estimators.base import Estimator, warn_unconverged
-from fastms.estimators.inputs import check_fit_data, comes_in_blocks, map_queries
+from fastms.estimators.inputs import comes_in_blocks, fit_data, map_queries
 from fastms.modes.centres import NearestCentre, merge_ends
 from fastms.modes.flat import climb_flat
 from fastms.modes.seeds import bin_rows, binning_failed
@@ -71,6 +71,9 @@ class MeanShift(ClusterMixin, Estimator):
            [10.  ]])
     """
 
+    # scikit-learn's class takes no weights, so pipelines written for it route none here.
+    __metadata_request__fit: ClassVar = {"sample_weight": False}
+
     def __init__(
         self,
         *,
@@ -98,15 +101,18 @@ class MeanShift(ClusterMixin, Estimator):
         """Find the centres and label X. A weight counts as that many copies of its row."""
         with self._fitting():
             self._check_parameters()
-            data, weights = check_fit_data(self, X, sample_weight, on_lattice=False)
-            windows = BlockWindows(data) if isinstance(data, Dataset) else Windows(data, weights)
-            self.bandwidth_ = self._choose_bandwidth(windows)
-            centres = self._find_centres(windows)
-            self._nearest = NearestCentre(centres, self.bandwidth_)
-            self.cluster_centers_ = centres.astype(data.dtype)
-            label = partial(self._nearest.labels, within_radius=not self.cluster_all)
-            self.labels_ = windows.per_row(label)
+            with fit_data(self, X, sample_weight, on_lattice=False) as (data, weights):
+                self._fit_checked(data, weights)
         return self
+
+    def _fit_checked(self, data: np.ndarray | Dataset, weights: Floats | None) -> None:
+        windows = BlockWindows(data) if isinstance(data, Dataset) else Windows(data, weights)
+        self.bandwidth_ = self._choose_bandwidth(windows)
+        centres = self._find_centres(windows)
+        self._nearest = NearestCentre(centres, self.bandwidth_)
+        self.cluster_centers_ = centres.astype(data.dtype)
+        label = partial(self._nearest.labels, within_radius=not self.cluster_all)
+        self.labels_ = windows.per_row(label)
 
     def predict(self, X: ArrayLike) -> Indices:
         """The nearest centre of each row, however far it is."""
@@ -245,11 +251,11 @@ def estimate_bandwidth(
     """
     if not isinstance(quantile, Real) or not 0 <= quantile <= 1:
         raise ValueError(f"quantile must be a number from 0 to 1, got {quantile!r}.")
-    rows = check_points(X)
-    if n_samples is not None:
-        check_count("n_samples", n_samples, 1)
-        rows = rows[check_random_state(random_state).permutation(len(rows))[:n_samples]]
     with threads.limit(n_jobs):
+        rows = check_points(X)
+        if n_samples is not None:
+            check_count("n_samples", n_samples, 1)
+            rows = rows[check_random_state(random_state).permutation(len(rows))[:n_samples]]
         return np.float64(_mean_neighbour_distance(fold(rows, None)[0], quantile))
 
 

@@ -23,7 +23,7 @@ from fastms.densities.groups import group_weights
 from fastms.densities.kernels import kernel_named
 from fastms.densities.packing import lenient
 from fastms.estimators.base import Estimator, warn_unconverged
-from fastms.estimators.inputs import check_fit_data, comes_in_blocks, map_queries
+from fastms.estimators.inputs import comes_in_blocks, fit_data, map_queries
 from fastms.estimators.kernel_density import KernelDensity, may_use_lattice
 from fastms.modes.basins import MAX_ITER, Atlas, Basins, chart
 from fastms.tree import ClusterTree
@@ -67,6 +67,8 @@ class ModalClustering(ClusterMixin, Estimator):
     n_iter_ : int, the strides of the longest climb
     """
 
+    _on_demand = frozenset({"tree_", "_tree"})
+
     def __init__(
         self,
         bandwidth: Any = "auto",
@@ -103,30 +105,35 @@ class ModalClustering(ClusterMixin, Estimator):
         with self._fitting():
             cut = self._check_parameters()
             on_lattice = may_use_lattice(self.kernel, self.exact)
-            data, weights = check_fit_data(self, X, sample_weight, on_lattice=on_lattice)
-            bandwidth, cut = self._choose_bandwidth(data, weights, cut)
-            self._fit_density(bandwidth, data, weights)
-
-            frame, field = self.density_.standardised()
-            basins = self._chart(field)
-            if not basins.converged:
-                warn_unconverged(self.max_iter)
-            self.modes_, self.basins_ = frame.points(basins.modes), basins.labels
-            self.n_iter_ = basins.n_iter
-            self._weights = None if weights is None else weights.copy()
-
-            self.__dict__.pop("_tree", None)
-            self.significance_ = cut.value if cut.by == "significance" else None
-            self._table = self._cut_table(cut)
-            self.labels_ = self._labels(self._table)
-            self.cluster_centers_ = self.modes_[highest_modes(self._table)]
+            with fit_data(self, X, sample_weight, on_lattice=on_lattice) as (data, weights):
+                self._fit_checked(data, weights, cut)
         return self
+
+    def _fit_checked(self, data: np.ndarray | Dataset, weights: Floats | None, cut: Cut) -> None:
+        bandwidth, cut = self._choose_bandwidth(data, weights, cut)
+        self._fit_density(bandwidth, data, weights)
+
+        frame, field = self.density_.standardised()
+        basins = self._chart(field)
+        if not basins.converged:
+            warn_unconverged(self.max_iter)
+        self.modes_, self.basins_ = frame.points(basins.modes), basins.labels
+        self.n_iter_ = basins.n_iter
+        self._weights = None if weights is None else weights.copy()
+
+        self.__dict__.pop("_tree", None)
+        self.significance_ = cut.value if cut.by == "significance" else None
+        self._table = self._cut_table(cut)
+        self.labels_ = self._labels(self._table)
+        self.cluster_centers_ = self.modes_[highest_modes(self._table)]
 
     def predict(self, X: ArrayLike) -> Indices:
         """The cluster to which each row climbs; −1 for noise, or for an empty compact window."""
         check_is_fitted(self)
         of_rows = partial(_predict, self.density_.standardised()[0], self._atlas, self._table)
         with threads.limit(self.n_jobs):
+            if isinstance(self._members, Members) and self._members.source.is_of(X):
+                return self._labels(self._table)
             if comes_in_blocks(X):
                 return map_queries(self, X, of_rows, np.int64)
             return of_rows(check_data(self, X, reset=False))
@@ -186,6 +193,7 @@ class ModalClustering(ClusterMixin, Estimator):
             basins, self._atlas, self._members = blocks.chart(field, self.max_iter)
         else:
             basins, self._atlas = chart(field, self.max_iter)
+            self._atlas.own_labels = basins.labels
         return basins
 
     def _labels(self, table: Indices) -> Indices:
@@ -216,6 +224,8 @@ class ModalClustering(ClusterMixin, Estimator):
             field = lenient(state["density_"].standardised()[1])
             state["_atlas"] = Atlas(field, *state["_atlas"])
             state["_members"] = (members := state.get("_members")) and StoredMembers(*members)
+            if not members:
+                state["_atlas"].own_labels = state["basins_"]
 
 
 def _predict(frame: Frame, atlas: Atlas, table: Indices, data: np.ndarray) -> Indices:

@@ -1,6 +1,14 @@
 import numpy as np
 import pytest
 
+from fastms.blocks import source
+
+
+@pytest.fixture(autouse=True)
+def maps_stay_on_disk(monkeypatch):
+    """However small they are, if the fit can read them in passes."""
+    monkeypatch.setattr(source, "EASILY_LOADED", 0)
+
 
 @pytest.fixture
 def mapped(tmp_path):

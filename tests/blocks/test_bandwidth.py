@@ -20,7 +20,7 @@ def small_blocks(monkeypatch):
 @pytest.mark.parametrize("weights", [None, COUNTS, COUNTS / 7], ids=["none", "counts", "fractions"])
 @pytest.mark.parametrize("rule", ["normal", "rate", "auto"])
 def test_rules_give_what_they_give_in_memory(rule, weights):
-    dataset = Dataset(source.MappedSource(X, weights), "")
+    dataset = Dataset(source.MappedSource(X, weights))
     expected = select_bandwidth(X, rule, kernel="biweight", sample_weight=weights)
     assert_allclose(bandwidth.resolve_bandwidth(rule, dataset, 2), expected, rtol=1e-9)
 
@@ -36,7 +36,7 @@ def test_cutting_the_slices_again_bounds_what_is_collected_and_changes_nothing(m
 
     expected = summarise(X, COUNTS, 100)
     monkeypatch.setattr(bandwidth.summary, "finish", counting)
-    found = bandwidth.summarise(Dataset(source.MappedSource(X, COUNTS), ""), 100)
+    found = bandwidth.summarise(Dataset(source.MappedSource(X, COUNTS)), 100)
     assert collected[0] <= 500
     for part, expected_part in zip(found, expected, strict=True):
         assert_allclose(part, expected_part, rtol=1e-12)

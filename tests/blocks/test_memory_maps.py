@@ -161,7 +161,7 @@ def test_a_writable_map_is_copied(tmp_path):
     ids=str,
 )
 def test_a_map_too_large_to_load_is_fitted_by_rounds(mapped, monkeypatch, d, model, share):
-    monkeypatch.setattr(source, "MOST_LOADED_BYTES", 0)
+    monkeypatch.setattr(source, "MOST_LOADED", 0)
     data = blobs(6000, d)
     assert_same_clusters(clone(model).fit(mapped(data)), clone(model).fit(data), share)
 
@@ -169,7 +169,7 @@ def test_a_map_too_large_to_load_is_fitted_by_rounds(mapped, monkeypatch, d, mod
 @pytest.mark.resources
 @pytest.mark.parametrize("mode", ["r", "r+"])
 def test_a_map_too_large_to_load_is_never_copied(mapped, monkeypatch, mode):
-    monkeypatch.setattr(source, "MOST_LOADED_BYTES", 2**20)
+    monkeypatch.setattr(source, "MOST_LOADED", 1e-3)
     data = mapped(blobs(500_000, 5), mode)
     tracemalloc.start()
     MeanShift(bandwidth=3, seeds=data[::125_000]).fit(data)
@@ -181,7 +181,7 @@ def test_a_map_too_large_to_load_is_never_copied(mapped, monkeypatch, mode):
 
 
 def test_a_pickle_that_would_load_too_large_a_map_is_refused(mapped, monkeypatch):
-    monkeypatch.setattr(source, "MOST_LOADED_BYTES", 0)
+    monkeypatch.setattr(source, "MOST_LOADED", 0)
     with pytest.raises(pickle.PicklingError, match=r"GiB of its rows.*only a memory map"):
         pickle.dumps(KernelDensity(1.0).fit(mapped(blobs(6000, 5))))
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from sklearn import config_context
 
 from fastms import BlurringMeanShift, KernelDensity, MeanShift, ModalClustering
 from fastms._stored import FORMAT
@@ -30,7 +31,7 @@ def store(folder, model, *checks, name=None):
 
 def store_digest(folder):
     """A model of a memory map with too many rows to keep."""
-    with TemporaryDirectory() as scratch:
+    with TemporaryDirectory() as scratch, config_context(working_memory=1):
         np.save(path := Path(scratch, "X.npy"), np.random.default_rng(0).random((2**21, 1)))
         model = KernelDensity(0.1).fit(np.load(path, mmap_mode="r"))
         queries = np.array([[0.5], [1.1], [2], [-30], [100]])
