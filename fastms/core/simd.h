@@ -2,6 +2,7 @@
  *
  * vd and vf hold as many doubles and floats as the compiler's target has room for, or one where
  * the compiler has no vector types. They need no alignment. A comparison gives one bit a lane.
+ * min and max give their second operand if the first is NaN. If the second is, they give either.
  */
 #ifndef FASTMS_SIMD_H
 #define FASTMS_SIMD_H
@@ -10,7 +11,8 @@
 #include <string.h>
 #include <math.h>
 
-#if defined(__GNUC__) && !defined(FASTMS_ONE_LANE)
+/* clang-cl has GCC's extensions but not its macro. */
+#if (defined(__GNUC__) || defined(__clang__)) && !defined(FASTMS_ONE_LANE)
 #  if defined(__AVX512F__)
 #    define VECTOR_BYTES 64
 #    define X86(name) _mm512_##name
@@ -21,6 +23,11 @@
 #    define VECTOR_BYTES 16
 #    ifdef __SSE2__
 #      define X86(name) _mm_##name
+#    elif defined(__aarch64__)
+#      include <arm_neon.h>
+#      define NEON(name, s) NEON_##s(name)
+#      define NEON_d(name) v##name##q_f64
+#      define NEON_s(name) v##name##q_f32
 #    endif
 #  endif
 #  ifdef X86
@@ -38,15 +45,19 @@
 #  define ALL_ONES(comparison) (-(comparison))
 #endif
 
-/* Vectors of queries held in registers at once. */
-#define PANEL (VECTOR_BYTES == 64 ? 4 : 2)
+/* Vectors of queries held in registers at once: more where there are 32 registers. */
+#if VECTOR_BYTES == 64 || defined(NEON)
+#  define PANEL 4
+#else
+#  define PANEL 2
+#endif
 
 typedef double vd VECTOR;
 typedef float vf VECTOR;
 typedef int64_t bits_d VECTOR;
 typedef int32_t bits_f VECTOR;
 
-#ifdef _MSC_VER
+#if defined(_MSC_VER) && !defined(__clang__)
 #  include <intrin.h>
 #  define PRIMITIVE static __forceinline
 PRIMITIVE int lowest_bit(uint64_t m) { unsigned long i; _BitScanForward64(&i, m); return i; }
@@ -82,6 +93,10 @@ __declspec(dllimport) int __stdcall SwitchToThread(void);
 #  define LE_BITS(s, a, b) return _mm512_cmp_p##s##_mask(a, b, _CMP_LE_OQ);
 #elif defined(X86)
 #  define LE_BITS(s, a, b) return X86(movemask_p##s)((__typeof__(a))(a <= b));
+#elif defined(NEON)
+#  define LE_BITS(s, a, b) return MASK_##s(a <= b);
+#  define MASK_d(lanes) vaddvq_u64((uint64x2_t)(lanes) & (uint64x2_t){1, 2})
+#  define MASK_s(lanes) vaddvq_u32((uint32x4_t)(lanes) & (uint32x4_t){1, 2, 4, 8})
 #else
 #  define LE_BITS(s, a, b) unsigned m = 0; \
     for (unsigned i = 0; i < sizeof a / sizeof *x; i++) m |= (unsigned)(x[i] <= y[i]) << i; \
@@ -90,12 +105,17 @@ __declspec(dllimport) int __stdcall SwitchToThread(void);
 #ifdef X86
 #  define LOWER(t, s, a, b) X86(min_p##s)(a, b)
 #  define HIGHER(t, s, a, b) X86(max_p##s)(a, b)
+#elif defined(NEON)
+#  define LOWER(t, s, a, b) NEON(minnm, s)(a, b)
+#  define HIGHER(t, s, a, b) NEON(maxnm, s)(a, b)
 #else
 #  define LOWER(t, s, a, b) if_le_##t(a, b, a, b)
 #  define HIGHER(t, s, a, b) if_le_##t(b, a, a, b)
 #endif
 #if defined(X86) && VECTOR_BYTES > 16
 #  define MULTIPLY_ADD(s, a, b, c) X86(fmadd_p##s)(a, b, c)
+#elif defined(NEON)
+#  define MULTIPLY_ADD(s, a, b, c) NEON(fma, s)(c, a, b)
 #else
 #  define MULTIPLY_ADD(s, a, b, c) a * b + c
 #endif
@@ -132,6 +152,8 @@ PRIMITIVES(f, s, float)
 PRIMITIVE unsigned between_d(vd low, vd a, vd high) {
 #if VECTOR_BYTES == 64
   return _mm512_mask_cmp_pd_mask(le_d(a, high), low, a, _CMP_LT_OQ);
+#elif defined(NEON)
+  return MASK_d((a <= high) & (low < a));
 #else
   return le_d(a, high) & ~le_d(a, low);
 #endif
@@ -140,6 +162,9 @@ PRIMITIVE unsigned between_d(vd low, vd a, vd high) {
 #if VECTOR_BYTES == 64
 #  define sum_lanes _mm512_reduce_add_pd
 #  define sum_lanes_f _mm512_reduce_add_ps
+#elif defined(NEON)
+#  define sum_lanes vaddvq_f64
+#  define sum_lanes_f vaddvq_f32
 #else
 #  define SUM_LANES(real, n) \
     real sum = 0; for (int i = 0; i < n; i++) sum += ((real *)&a)[i]; return sum;
@@ -171,6 +196,11 @@ PRIMITIVE vd pack_lanes(unsigned chosen, vd a) {
   __m256i digits = _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28);
   __m256i order = _mm256_srlv_epi32(_mm256_set1_epi32(orders[chosen]), digits);
   return (vd)_mm256_permutevar8x32_ps((__m256)a, order);
+#elif defined(NEON)
+  /* The bytes to take if the first lane is not chosen, and if it is. */
+  static const uint64x2_t orders[] = {{0x0f0e0d0c0b0a0908, 0x0f0e0d0c0b0a0908},
+                                      {0x0706050403020100, 0x0f0e0d0c0b0a0908}};
+  return (vd)vqtbl1q_u8((uint8x16_t)a, (uint8x16_t)orders[chosen & 1]);
 #else
   ((double *)&a)[0] = ((double *)&a)[~chosen & (LANES_D - 1)];
   return a;
@@ -186,13 +216,17 @@ PRIMITIVE void compress(double *out, unsigned chosen, vd a) {
   __m256i count = _mm256_set1_epi64x(count_lanes(chosen));
   _mm256_maskstore_pd(out, _mm256_cmpgt_epi64(count, _mm256_setr_epi64x(0, 1, 2, 3)), a);
 #else
-  for (int i = 0; i < (int)count_lanes(chosen); i++) out[i] = ((double *)&a)[i];
+  /* The other lanes go to a spare place: a branch would be mispredicted, and a loop calls memcpy. */
+  double spare[LANES_D], *places[] = {spare, out};
+  for (int i = 0; i < LANES_D; i++) places[i < (int)count_lanes(chosen)][i] = ((double *)&a)[i];
 #endif
 }
 
 PRIMITIVE void store_as_floats(float *out, vd a) {
 #if VECTOR_BYTES == 64
   _mm256_storeu_ps(out, _mm512_cvtpd_ps(a));
+#elif defined(NEON)
+  vst1_f32(out, vcvt_f32_f64(a));
 #else
   for (int i = 0; i < LANES_D; i++) out[i] = (float)((double *)&a)[i];
 #endif

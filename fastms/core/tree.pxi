@@ -94,7 +94,9 @@ cdef inline double find_radius(
         for k in range(d):
             gap = load(columns + k * stride + i) - splat_d(centre[k])
             total = fma_d(gap, gap, total)
-        farthest = max_d(farthest, first_lanes(total, count - i))
+        total = first_lanes(total, count - i)
+        # Not max_d: about a centre that is NaN the radius must be NaN, so that nothing is pruned.
+        farthest = if_le_d(total, farthest, farthest, total)
         i += LANES_D
     store(lanes, farthest)
     for k in range(1, LANES_D):

@@ -26,6 +26,16 @@ def test_window_sums_are_the_direct_ones(d, m, radius, unevenness):
     np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-11)
 
 
+@pytest.mark.parametrize("d", [2, 8])
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_query_that_is_not_finite_leaves_the_sums_of_the_others(d, bad):
+    X, Q = clumps(500, d), clumps(40, d)
+    Q[0, 0] = bad
+    expected = ((1 - cdist(Q[1:], X, "sqeuclidean")).clip(0) ** 2).sum(axis=1)
+    found = compiled.smooth_sums(compiled.Tree(X), Q, 2, 1, 0)[0][1:, 0]
+    np.testing.assert_allclose(found, expected, rtol=1e-10)
+
+
 @pytest.mark.parametrize("d", [4, 7, 12, 70])
 def test_queries_far_apart_for_their_reach_get_the_direct_sums(d):
     X = np.repeat(clumps(10_000, d) * 400 * d**0.5, 3, axis=0) + clumps(30_000, d, 1) / 3
