@@ -12,8 +12,8 @@ jobs:
   check:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - run: bash .ci/run
@@ -29,7 +29,7 @@ jobs:
             python: "3.10"
             command: bash .ci/minimum
           - name: Clang
-            python: "3.13"
+            python: "3.14"
             command: sudo apt-get update && sudo apt-get install -y libomp-dev && CC=clang bash .ci/package
           - name: one lane, no OpenMP
             python: "3.12"
@@ -38,8 +38,18 @@ jobs:
             python: "3.11"
             command: bash .ci/sanitize
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.python }}
       - run: ${{ matrix.command }}
+
+  arm:
+    runs-on: ubuntu-latest
+    container: debian:bookworm
+    steps:
+      - uses: actions/checkout@v7
+      - run: >-
+          apt-get update && apt-get install -y --no-install-recommends
+          gcc-aarch64-linux-gnu libc6-dev-arm64-cross python3-venv qemu-user
+      - run: bash .ci/arm
