@@ -1,6 +1,7 @@
 """Models stored by earlier releases still load, and name nothing that may be renamed."""
 
 import io
+import lzma
 import pickle
 from pathlib import Path
 from types import SimpleNamespace
@@ -16,7 +17,7 @@ from fastms.densities.adapter import NEEDED
 from tests import reference
 from tests.estimators.every import ESTIMATORS, answers, every_estimator
 from tests.samples import mixture, ring
-from tests.stored.write import tree_answers
+from tests.stored import examples
 
 FOLDER = Path(__file__).with_name("stored")
 PUBLIC = [*ESTIMATORS, fastms.ClusterTree, fastms.GradientLines, fastms.MixtureDensity]
@@ -31,28 +32,45 @@ class PublicUnpickler(pickle.Unpickler):
         return found
 
 
+def tree_answers(tree):
+    """The tree's arrays and cuts, as one vector. The last two need its density."""
+    arrays = tree.modes, tree.saddles, tree.parents, tree.sizes, tree.to_linkage()
+    cuts = tree.cut(n_clusters=3), tree.cut(significance=1), tree.level_set(tree.heights[0] / 2)
+    return np.concatenate([np.ravel(part) for part in (*arrays, *cuts)])
+
+
 def loaded(stored):
     return PublicUnpickler(io.BytesIO(stored)).load()
 
 
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("*/*.xz")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def test_stored_object_gives_its_stored_answers(path):
+    stored, expected = pickle.loads(lzma.decompress(path.read_bytes()))
+    found = examples.answers(pickle.loads(stored))
+    for name, value in expected.items():
+        if value.dtype.kind == "f":
+            assert_allclose(found[name], value, rtol=1e-7, atol=1e-10, err_msg=name)
+        else:
+            assert_array_equal(found[name], value, err_msg=name)
+
+
 @every_estimator
-@pytest.mark.parametrize("number", range(1, _stored.FORMAT + 1))
-def test_stored_model_of_each_format_gives_its_stored_answers(estimator, number):
-    path = FOLDER / f"format{number}" / f"{estimator.__name__}.pickle"
+def test_estimator_of_the_first_format_gives_its_stored_answers(estimator):
+    path = FOLDER / "format1" / f"{estimator.__name__}.pickle"
     model, queries, expected = loaded(path.read_bytes())
     assert type(model) is estimator
     assert_allclose(answers(model, queries), expected, rtol=1e-10, atol=1e-14)
 
 
-@pytest.mark.parametrize("number", range(1, _stored.FORMAT + 1))
-def test_stored_tree_of_each_format_gives_its_stored_answers(number):
-    tree, expected = loaded((FOLDER / f"format{number}" / "ClusterTree.pickle").read_bytes())
+def test_tree_of_the_first_format_gives_its_stored_answers():
+    tree, expected = loaded((FOLDER / "format1" / "ClusterTree.pickle").read_bytes())
     assert_allclose(tree_answers(tree), expected, rtol=1e-10, atol=1e-14)
 
 
-@pytest.mark.parametrize("number", range(1, _stored.FORMAT + 1))
-def test_stored_digest_of_each_format_gives_the_answers_of_its_rows(number):
-    model, queries, expected = loaded((FOLDER / f"format{number}" / "digest.pickle").read_bytes())
+def test_moment_summary_of_the_first_format_gives_the_answers_of_its_rows():
+    model, queries, expected = loaded((FOLDER / "format1" / "digest.pickle").read_bytes())
     assert_allclose(model.score_samples(queries), expected, rtol=0, atol=1e-4)
 
 
