@@ -107,7 +107,7 @@ extensions = [
         f"fastms.core.{name}",
         [f"fastms/core/{name}.pyx"],
         include_dirs=["fastms/core"],
-        depends=sorted(glob("fastms/core/*.h")),
+        depends=sorted(glob("fastms/core/*/*.h") + glob("fastms/core/*/*.pxi")),
         extra_compile_args=list(flags),
     )
     for name, flags in MODULES.items()

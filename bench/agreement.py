@@ -44,6 +44,7 @@ def exact_ends(X: np.ndarray, starts: np.ndarray, bandwidth: float, kernel: str)
         if not len(moving):
             break
     # On flat ground tiny steps are still far from the mode, and would take millions more.
-    frame, field = density.standardised()
-    found = find_basins(field, frame.to_standard(ends))
+    standard = density.standardised()
+    frame = standard.frame
+    found = find_basins(standard, frame.to_standard(ends))
     return frame.points(found.modes)[found.labels]

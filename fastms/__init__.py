@@ -1,9 +1,9 @@
 from fastms import plot
 from fastms._config import __version__, show_config
 from fastms._patch import patch_sklearn, unpatch_sklearn
-from fastms.bandwidth import select_bandwidth
 from fastms.densities.mixture import MixtureDensity
-from fastms.densities.protocol import Density, Local
+from fastms.densities.protocol import Density
+from fastms.engines.base import Local
 from fastms.estimators.blurring import BlurringMeanShift
 from fastms.estimators.kernel_density import KernelDensity
 from fastms.estimators.mean_shift import MeanShift, estimate_bandwidth, get_bin_seeds, mean_shift
@@ -11,6 +11,7 @@ from fastms.estimators.modal import ModalClustering
 from fastms.flow.follow import gradient_lines
 from fastms.flow.levels import climb_to_level, project_to_level
 from fastms.flow.lines import GradientLines
+from fastms.selection import select_bandwidth
 from fastms.tree import ClusterTree, cluster_tree
 
 __all__ = [

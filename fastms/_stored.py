@@ -1,43 +1,50 @@
-"""Pickles: plain values and arrays under a format number, and nothing compiled."""
+"""Pickles: plain values and arrays under a format number, and nothing compiled.
+
+The state of a public object is {"format": FORMAT, "attributes": …, "model": …}. The attributes are
+those that users see or have added. The model is what `_export` gives, so private names are free
+to change. A change to what it gives needs a new format, and a migration to it.
+"""
 
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
-FORMAT = 1
+from fastms._migrations import MIGRATIONS
 
-S = TypeVar("S", bound="Stored")
+FORMAT = len(MIGRATIONS) + 1
 
 
 class Stored:
-    """Mixin for what users pickle. Override the two hooks to leave out what can be rebuilt."""
+    _private: tuple[str, ...] = ()  # what `_export` stands for; the first exists once it is fitted
 
-    def _pack(self, state: dict[str, Any]) -> None:
-        """Turn a copy of the attributes into plain values, in place."""
+    def _export(self) -> dict[str, Any]:
+        return {}
 
-    def _unpack(self, state: dict[str, Any]) -> None:
-        """Undo `_pack`, in place."""
+    def _import(self, model: dict[str, Any]) -> None:
+        """Set the private attributes. The others are there already."""
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(vars(self), format=FORMAT)
-        self._pack(state)
-        return state
+        attributes = {
+            name: value for name, value in vars(self).items() if name not in self._private
+        }
+        fitted = self._private and self._private[0] in vars(self)
+        return {
+            "format": FORMAT,
+            "attributes": attributes,
+            "model": self._export() if fitted else None,
+        }
 
-    def __setstate__(self, stored: dict[str, Any]) -> None:
-        state = dict(stored)
-        if (found := state.pop("format")) > FORMAT:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["format"] > FORMAT:
             raise ValueError(
-                f"This {type(self).__name__} was stored in format {found}, but this release of "
-                f"fastms reads formats up to {FORMAT}. Upgrade fastms to load it."
+                f"This {type(self).__name__} was stored in format {state['format']}, but this "
+                f"release of fastms reads formats up to {FORMAT}. Upgrade fastms to load it."
             )
-        self._unpack(state)
-        vars(self).update(state)
-
-
-def restored(kind: type[S], stored: dict[str, Any]) -> S:
-    """The object whose `__getstate__()` was stored, so that the pickle need not name its class."""
-    instance = kind.__new__(kind)
-    instance.__setstate__(stored)
-    return instance
+        kind = next(base for base in type(self).__mro__ if base.__module__.startswith("fastms."))
+        for migrate in MIGRATIONS[state["format"] - 1 :]:
+            state = migrate(kind.__name__, dict(state))
+        vars(self).update(state["attributes"])
+        if state["model"] is not None:
+            self._import(state["model"])
 
 
 class Uncached:

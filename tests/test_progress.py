@@ -33,7 +33,7 @@ def test_one_thread_redraws_in_every_phase(redraws, monkeypatch):
     monkeypatch.setattr(threading.Thread, "start", lambda _: pytest.fail("a thread was started"))
     fastms.ModalClustering(n_jobs=1, verbose=True).fit(blobs(3000, 2))
     fastms.ModalClustering(0.5, n_clusters=2, n_jobs=1, verbose=True).fit(blobs(3000, 2))
-    for phase in ("bandwidth/auto.py", "modes/ascent.py", "tree/passes.py"):
+    for phase in ("selection/auto.py", "modes/ascent.py", "tree/saddles.py"):
         assert any(f"fastms/{phase}" in files for files in redraws), phase
 
 
@@ -44,12 +44,12 @@ def test_one_thread_redraws_in_passes_over_blocks(redraws):
     with dask.config.set(scheduler="sync"):
         X = da.from_array(blobs(20_000, 2), (5000, 2))
         fastms.KernelDensity(1, n_jobs=1, verbose=True).fit(X)
-    assert any("fastms/blocks/source.py" in files for files in redraws)
+    assert any("fastms/data/source.py" in files for files in redraws)
 
 
 def test_a_long_compiled_call_redraws_and_an_error_in_the_redraw_ends_it(monkeypatch):
     X = blobs(100_000, 40)
-    tree, ticks = compiled.Tree(X), []
+    tree, ticks = compiled.KDTree(X), []
 
     def tick():
         ticks.append(None)

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastms
 from fastms import _stored
-from fastms.blocks import source
+from fastms.core import tuning
 from fastms.densities.adapter import NEEDED
 from tests import reference
 from tests.estimators.every import ESTIMATORS, answers, every_estimator
@@ -88,7 +88,7 @@ def test_tree_of_any_density_names_nothing_internal(kind):
 
 
 def test_tree_of_a_memory_map_is_stored_as_a_plain_tree(tmp_path, monkeypatch):
-    monkeypatch.setattr(source, "EASILY_LOADED", 0)
+    monkeypatch.setattr(tuning, "EASILY_LOADED", 0)
     np.save(tmp_path / "X.npy", mixture(500, 2))
     tree = fastms.ModalClustering(0.6).fit(np.load(tmp_path / "X.npy", mmap_mode="r")).tree_
     copy = loaded(pickle.dumps(tree))
@@ -137,3 +137,15 @@ def test_newer_format_is_refused_clearly(estimator, monkeypatch):
         stored = pickle.dumps(estimator(bandwidth=1.0).fit(mixture(20, 2)))
     with pytest.raises(ValueError, match=f"format {_stored.FORMAT + 1}.*Upgrade fastms"):
         pickle.loads(stored)
+
+
+def test_attributes_that_a_user_added_are_kept():
+    model = fastms.MeanShift(bandwidth=1.0).fit(mixture(20, 2))
+    model.note, model._private_note = "a", "b"
+    copy = loaded(pickle.dumps(model))
+    assert (copy.note, copy._private_note) == ("a", "b")
+
+
+def test_every_format_has_its_fixtures():
+    folders = {path.parent.name for path in FOLDER.glob("*/*.xz")}
+    assert folders == {f"format{number}" for number in range(1, _stored.FORMAT + 1)}

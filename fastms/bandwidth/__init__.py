@@ -1,5 +1,1 @@
-"""Bandwidths: checks on given ones, and the rules that choose one."""
-
-from fastms.bandwidth.resolve import resolve_bandwidth, select_bandwidth
-
-__all__ = ["resolve_bandwidth", "select_bandwidth"]
+"""Checks on a given bandwidth, and the rules that are formulas."""

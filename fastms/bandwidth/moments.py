@@ -4,13 +4,15 @@ Sums are taken about a row of the data, so an offset costs no digits and a const
 variance exactly 0. Weights are counts.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fastms._types import Floats
 from fastms.core import threads
-from fastms.densities.sample import as_counts
+from fastms.data.dataset import Dataset
+from fastms.data.sample import Sample
 
 BLOCK_VALUES = 2**16
 # On the correlation scale, so that the floor ignores each feature's unit.
@@ -27,12 +29,12 @@ class Moments(NamedTuple):
     varying: Floats  # positive for a feature that varies, though its squares may underflow
 
 
-def moments_of(X: np.ndarray, weights: Floats | None) -> Moments:
-    counts = None if weights is None else as_counts(weights)
-    return moments_about(X[0 if counts is None else counts.argmax()].astype(np.float64), X, counts)
+def moments_of(dataset: Dataset) -> Moments:
+    return dataset.as_counts().reduce(partial(_moments_about, dataset.pivot), _add_moments)
 
 
-def moments_about(pivot: Floats, X: np.ndarray, counts: Floats | None) -> Moments:
+def _moments_about(pivot: Floats, sample: Sample) -> Moments:
+    X, counts = sample.points, sample.weights
     n_rows, d = X.shape
     first, second, varying = np.zeros(d), np.zeros((d, d)), np.zeros(d)
     rows = max(BLOCK_VALUES // d, 256)
@@ -47,7 +49,7 @@ def moments_about(pivot: Floats, X: np.ndarray, counts: Floats | None) -> Moment
         return Moments(float(n_rows if counts is None else counts.sum()), first, second, varying)
 
 
-def add_moments(parts: list[Moments]) -> Moments:
+def _add_moments(parts: list[Moments]) -> Moments:
     with np.errstate(over="ignore", invalid="ignore"):
         return Moments._make(map(sum, zip(*parts, strict=True)))
 

@@ -1,3 +1,4 @@
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -5,10 +6,29 @@ from numpy.typing import NDArray
 
 from fastms._types import Floats, Indices, Mask
 
-LEAP_FEATURES: int
+JACOBIAN_FEATURES: int
 BRICK_CELLS: int
 BRICK_SIDE: int
 CELLS_PER_BANDWIDTH: int
+
+class Pace(IntEnum):
+    GOING = 0
+    SLOW = 1
+    ARRIVED = 2
+
+class Timing(IntEnum):
+    UNTIMED = 0
+    GRADIENT_TIME = 1
+    LOG_GRADIENT_TIME = 2
+    LEVEL_TIME = 3
+
+class Ending(IntEnum):
+    UNDER_WAY = 0
+    AT_REST = 1
+    AT_TARGET = 2
+    NO_HEIGHT = 3
+    OUT_OF_STEPS = 4
+    TO_BE_RECOUNTED = 5
 
 def openmp_threads() -> int: ...
 def affine(rows: NDArray[Any], origin: Floats, factor: Floats, limit: float) -> Floats: ...
@@ -24,7 +44,7 @@ def merge_within(
     points: Floats, scores: Floats | None, radius: float
 ) -> tuple[Indices, Indices]: ...
 
-class Tree:
+class KDTree:
     def __init__(
         self,
         points: Floats,
@@ -36,19 +56,19 @@ class Tree:
         memory: list[Any] | None = None,
     ) -> None: ...
 
-def window_sums(sources: Tree, queries: Floats, radius: float) -> Floats: ...
+def window_sums(sources: KDTree, queries: Floats, radius: float) -> Floats: ...
 def window_means(points: Floats, sums: Floats, tolerance: float) -> tuple[Floats, Mask]: ...
 def smooth_sums(
-    sources: Tree,
+    sources: KDTree,
     queries: Floats,
     power: int,
     order: int,
     tolerance: float,
     log_floors: Floats | None = None,
 ) -> tuple[Floats, Floats, Floats]: ...
-def nearest(sources: Tree, queries: Floats, within: float = ...) -> tuple[Indices, Floats]: ...
-def neighbours(sources: Tree, queries: Floats, count: int) -> tuple[Indices, Floats]: ...
-def enclosing_radii(sources: Tree, queries: Floats, weight: float) -> Floats: ...
+def nearest(sources: KDTree, queries: Floats, within: float = ...) -> tuple[Indices, Floats]: ...
+def neighbours(sources: KDTree, queries: Floats, count: int) -> tuple[Indices, Floats]: ...
+def enclosing_radii(sources: KDTree, queries: Floats, weight: float) -> Floats: ...
 def take_strides(
     points: Floats,
     memory: Floats,
@@ -62,7 +82,7 @@ def take_strides(
     height_noise: float,
 ) -> NDArray[np.uint8]: ...
 def trace_rims(
-    sources: Tree,
+    sources: KDTree,
     rates: Floats,
     starts: Floats,
     targets: Floats,
@@ -71,8 +91,8 @@ def trace_rims(
     max_steps: int,
 ) -> tuple[Floats, NDArray[np.uint8], Indices, Floats]: ...
 
-class TaggedPoints:
-    def __init__(self, points: Floats, tags: Indices) -> None: ...
+class LabelledPoints:
+    def __init__(self, points: Floats, labels: Indices) -> None: ...
     def nearest(
         self, queries: Floats, reach: float, ratio: float, farthest: float
     ) -> tuple[Indices, Floats, Floats]: ...
@@ -101,5 +121,5 @@ def climb_lattice(
     max_steps: int,
 ) -> tuple[Indices, NDArray[np.int32]]: ...
 def look_up_cells(
-    bricks: Bricks, corners: NDArray[np.int32], n_labels: int, points: Floats, labels: Indices
-) -> tuple[Mask, Indices]: ...
+    bricks: Bricks, corners: NDArray[np.int32], n_labels: int, points: Floats
+) -> tuple[Indices, Indices, Indices]: ...

@@ -1,6 +1,6 @@
 # Apart from the core, whose start-up code already uses the wider instructions.
 
-cdef extern from "cpu.h":
+cdef extern from "base/cpu.h":
     bint has_avx2()
     bint has_avx512()
 

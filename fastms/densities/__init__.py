@@ -1,1 +1,1 @@
-"""Densities: the one door to the kernel sums."""
+"""Densities: what users call, and the same in the standard coordinates that stages work in."""

@@ -40,29 +40,29 @@ def as_density(density: Any) -> Density:
 class FromMethods(Density):
     """An object with `score_samples` and `gradient`, and perhaps `hessian` and `shift`."""
 
-    def __init__(self, source: Any) -> None:
-        self.source = source
-        self.n_features_in_ = source.n_features_in_
-        if hasattr(source, "feature_names_in_"):
-            self.feature_names_in_ = source.feature_names_in_
+    def __init__(self, wrapped: Any) -> None:
+        self.wrapped = wrapped
+        self.n_features_in_ = wrapped.n_features_in_
+        if hasattr(wrapped, "feature_names_in_"):
+            self.feature_names_in_ = wrapped.feature_names_in_
 
     @property
     def length_scale(self) -> float:
-        return self.source.length_scale
+        return self.wrapped.length_scale
 
     def evaluate(self, points: Floats, order: int) -> Local:
         log_density = self._log_density(points)
         if order == 0:
             return Local(log_density)
         gradient = self._over_density("gradient", points, log_density, 1)
-        if hasattr(self.source, "shift"):
+        if hasattr(self.wrapped, "shift"):
             shift = self._call("shift", points, 1)
             shift[log_density == -np.inf] = 0
         else:
             shift = self._rising_step(points, log_density, gradient)
         if order == 1:
             return Local(log_density, shift, gradient)
-        if hasattr(self.source, "hessian"):
+        if hasattr(self.wrapped, "hessian"):
             hessian = self._over_density("hessian", points, log_density, 2)
             hessian -= gradient[:, :, None] * gradient[:, None, :]
         else:
@@ -74,7 +74,7 @@ class FromMethods(Density):
         shape = (len(points),) + (self.n_features_in_,) * rank
         if not len(points):
             return np.empty(shape)
-        values = np.array(getattr(self.source, method)(points), dtype=np.float64)
+        values = np.array(getattr(self.wrapped, method)(points), dtype=np.float64)
         if values.shape != shape:
             raise ValueError(f"The density's {method} gave shape {values.shape}, not {shape}.")
         return values

@@ -1,5 +1,9 @@
-"""The affine map z = (x − origin) L⁻ᵀ under which a bandwidth H = L Lᵀ becomes the identity."""
+"""The affine map z = (x − origin) L⁻ᵀ under which a bandwidth H = L Lᵀ becomes the identity.
 
+The geometry of the standard coordinates belongs here too: stages step and measure through it.
+"""
+
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -7,6 +11,7 @@ from scipy.linalg import solve_triangular
 
 from fastms._types import Floats
 from fastms.core import compiled, threads
+from fastms.engines.base import NOT_ASKED, Local
 
 
 def _times(
@@ -21,8 +26,17 @@ class Frame:
     """Standard coordinates. `scale` is L: one number a feature, or lower triangular."""
 
     def __init__(self, origin: Floats, scale: Floats) -> None:
-        self.origin = origin
-        self.scale = scale
+        self.origin, self.scale = origin, scale
+
+    @classmethod
+    def identity(cls, d: int) -> Frame:
+        return cls(np.zeros(d), np.ones(d))
+
+    def inverse(self) -> Frame:
+        """Of a frame with one scale a feature."""
+        inverse = Frame(-self.origin * self.whitener, self.whitener)
+        inverse.whitener = self.scale
+        return inverse
 
     @cached_property
     def whitener(self) -> Floats:
@@ -37,7 +51,7 @@ class Frame:
         """The diagonal of L."""
         return self.scale if self.scale.ndim == 1 else np.diag(self.scale)
 
-    @property
+    @cached_property
     def log_volume(self) -> float:
         """log det L: subtract it from a log density in z to get the log density in x."""
         return float(np.log(self.axis_scales).sum())
@@ -55,5 +69,47 @@ class Frame:
     def gradients(self, standard: Floats) -> Floats:
         return _times(standard, self.whitener.T)
 
-    def hessians(self, standard: Floats) -> Floats:
-        return self.gradients(self.gradients(standard).swapaxes(1, 2))
+    def evaluate(
+        self, standard: Callable[[Floats, int], Local], points: Floats, order: int
+    ) -> Local:
+        """The density of x and its derivatives, from a function that evaluates that of z."""
+        local = standard(self.to_standard(points), order)
+        log_density = local.log_density - self.log_volume
+        if order == 0:
+            return Local(log_density)
+        hessian = NOT_ASKED
+        if order == 2:
+            hessian = self.gradients(self.gradients(local.hessian).swapaxes(1, 2))
+        return Local(
+            log_density, self.vectors(local.shift), self.gradients(local.gradient), hessian
+        )
+
+    def wrap(self, standard: Floats) -> Floats:
+        """Points back on the space, after a straight move. Euclidean space has no way off."""
+        return standard
+
+    def span(self, starts: Floats, ends: Floats) -> Floats:
+        """The shortest moves between standard points. Their lengths are the distances."""
+        return ends - starts
+
+    def advance(self, starts: Floats, moves: Floats) -> Floats:
+        return self.wrap(starts + moves)
+
+
+def frame_for(probe: Floats, bandwidth: float | Floats) -> Frame:
+    """Standard coordinates for data of which `probe` holds some rows.
+
+    The origin is a round number near the median, so that it seldom depends on the probe.
+    """
+    d = probe.shape[1]
+    if np.ndim(bandwidth) == 2:
+        with threads.serial_blas():
+            scale: Floats = np.linalg.cholesky(bandwidth).astype(np.float64)
+    else:
+        scale = np.full(d, bandwidth)
+    frame = Frame(np.zeros(d), scale)
+    ordered = np.sort(probe[:: 1 + len(probe) // 512], axis=0)
+    low, median, high = ordered[np.arange(1, 4) * len(ordered) // 4]
+    step = np.ldexp(1.0, np.frexp(np.maximum(32 * frame.axis_scales, high - low))[1])
+    frame.origin = np.where(np.abs(median) / 2**52 < step, median - np.fmod(median, step), median)
+    return frame

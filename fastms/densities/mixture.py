@@ -19,13 +19,11 @@ from sklearn.utils.validation import check_is_fitted
 from fastms._stored import Stored
 from fastms._types import Floats
 from fastms._validation import refuse_unreadable
-from fastms.core import threads
+from fastms.core import threads, tuning
 from fastms.densities.frame import Frame
 from fastms.densities.protocol import Density, Local
+from fastms.densities.standard import N_PROBES, StandardDensity
 
-# Numbers in one temporary array: small enough to stay in the cache.
-BLOCK_SIZE = 2**17
-LEAST_BLOCK_ROWS = 128  # so that a product with a large matrix repays reading it
 FEW_FEATURES = 8
 SOLVED = 1e-14  # a relative residual that a direct solution would not improve on
 
@@ -35,10 +33,10 @@ class MixtureDensity(Stored, Density):
 
     Parameters
     ----------
-    weights : (k,) array
+    weights : array-like of shape (k,)
         Non-negative. They are scaled to sum to 1.
-    means : (k, d) array, or (k,) in one dimension
-    covariances : (k, d, d), (k, d) or (k,) array
+    means : array-like of shape (k, d), or (k,) in one dimension
+    covariances : array-like of shape (k, d, d), (k, d) or (k,)
         For each component a matrix, one variance a feature, or one variance.
 
     Examples
@@ -49,15 +47,18 @@ class MixtureDensity(Stored, Density):
     """
 
     feature_names_in_: np.ndarray
+    _private = ("_centres", "_whiteners", "_precisions", "_log_peaks", "_narrowest")
 
-    @threads.serial_blas()
     def __init__(self, weights: ArrayLike, means: ArrayLike, covariances: ArrayLike) -> None:
         self.weights = _check_weights(weights)
         self.means = _check_means(means, len(self.weights))
         self.covariances = _check_covariances(covariances, *self.means.shape)
-        self.n_features_in_ = d = self.means.shape[1]
+        self.n_features_in_ = self.means.shape[1]
+        self._import({})
 
-        present = np.flatnonzero(self.weights)
+    @threads.serial_blas()
+    def _import(self, model: dict[str, Any]) -> None:
+        d, present = self.n_features_in_, np.flatnonzero(self.weights)
         frames = [Frame(self.means[k], _root(self.covariances[k], k)) for k in present.tolist()]
         self._centres = self.means[present]
         # L⁻ᵀ and Σ⁻¹ of each component: (k, d, d), or (k, d) where they are diagonal.
@@ -71,7 +72,7 @@ class MixtureDensity(Stored, Density):
         self._narrowest = float(steepest.max() ** -0.5)
 
     @classmethod
-    def from_sklearn(cls, gmm: Any) -> "MixtureDensity":
+    def from_sklearn(cls, gmm: Any) -> MixtureDensity:
         """The density of a fitted `GaussianMixture`, of any `covariance_type`.
 
         A `BayesianGaussianMixture` gives the mixture of its fitted weights, means and
@@ -105,7 +106,7 @@ class MixtureDensity(Stored, Density):
         return self._whiteners if self._diagonal else self._whiteners.swapaxes(1, 2)
 
     @threads.serial_blas()
-    def standardised(self) -> tuple[Frame, "MixtureDensity"]:
+    def standardised(self) -> StandardDensity:
         """Coordinates that whiten the mean precision, so that no feature's unit matters."""
         origin = self.means[self.weights.argmax()]
         present = self.weights > 0
@@ -121,9 +122,8 @@ class MixtureDensity(Stored, Density):
         weights = self.weights[present]
         unit = MixtureDensity(weights, self._centres, covariances).length_scale
         frame = Frame(origin, scale * unit)
-        return frame, MixtureDensity(
-            weights, frame.to_standard(self._centres), covariances / unit**2
-        )
+        means = frame.to_standard(self._centres)
+        return StandardMixture(frame, MixtureDensity(weights, means, covariances / unit**2))
 
     def evaluate(self, points: Floats, order: int) -> Local:
         m, d = points.shape
@@ -135,20 +135,10 @@ class MixtureDensity(Stored, Density):
                 result[block] = part
         return Local(*results)
 
-    def leaps(self, points: Floats, moves: Floats) -> Floats:
-        """Each move, as a share of the longest that cannot pass over a component unseen.
-
-        In a component's own metric, that is one standard deviation and half the way to its mean.
-        """
-        leaps = np.empty(len(points))
-        for block in self._blocks(len(points)):
-            offsets = self._centres[:, :, None] - np.ascontiguousarray(points[block].T)
-            steps = np.broadcast_to(np.ascontiguousarray(moves[block].T), offsets.shape)
-            leaps[block] = (self._lengths(steps) / (1 + self._lengths(offsets) / 2)).max(axis=0)
-        return leaps
-
     def _blocks(self, n_rows: int) -> list[slice]:
-        rows = max(1 if self._diagonal else LEAST_BLOCK_ROWS, BLOCK_SIZE // self._centres.size)
+        rows = max(
+            1 if self._diagonal else tuning.MIXTURE_ROWS, tuning.CACHE_VALUES // self._centres.size
+        )
         return [slice(first, first + rows) for first in range(0, n_rows, rows)]
 
     @threads.serial_blas()
@@ -206,7 +196,7 @@ class MixtureDensity(Stored, Density):
         units = np.einsum("kii->i", self._precisions) ** -0.5
         residuals, sizes = (np.abs(v * units).max(axis=1) for v in (images - gradient, gradient))
         mixed = np.flatnonzero(~(residuals <= SOLVED * sizes))
-        shift, step = shift.T, 1 + BLOCK_SIZE // d**2
+        shift, step = shift.T, 1 + tuning.CACHE_VALUES // d**2
         for rows in np.split(mixed, np.arange(step, len(mixed), step)):
             shift[rows] = self._solve(shares[:, rows], gradient[rows])
         return shift
@@ -214,6 +204,32 @@ class MixtureDensity(Stored, Density):
     def _solve(self, shares: Floats, gradient: Floats) -> Floats:
         shift = np.linalg.solve(self._mean_precision(shares), gradient[:, :, None])
         return shift[:, :, 0].astype(np.float64, copy=False)
+
+
+class StandardMixture(StandardDensity):
+    def __init__(self, frame: Frame, mixture: MixtureDensity) -> None:
+        self.frame, self.d, self._mixture = frame, mixture.n_features_in_, mixture
+
+    def evaluate(self, points: Floats, order: int, share: float | None = None) -> Local:
+        return self._mixture.evaluate(points, order)
+
+    def overreach(self, points: Floats, shifts: Floats, moves: Floats) -> Floats:
+        """In each component's own metric, the limit is 1 and half the way to its mean."""
+        mixture, shares = self._mixture, np.empty(len(points))
+        for block in mixture._blocks(len(points)):
+            offsets = mixture._centres[:, :, None] - np.ascontiguousarray(points[block].T)
+            steps = np.broadcast_to(np.ascontiguousarray(moves[block].T), offsets.shape)
+            shares[block] = (mixture._lengths(steps) / (1 + mixture._lengths(offsets) / 2)).max(
+                axis=0
+            )
+        return shares
+
+    def covering_points(self, known: Floats) -> Floats:
+        return np.vstack([known[:: 1 + len(known) // N_PROBES], self._mixture.means])
+
+    def exported(self) -> dict[str, Any]:
+        frame = self.frame.origin, self.frame.scale
+        return {"kind": "mixture", "frame": frame, "mixture": self._mixture}
 
 
 def _times(factors: Floats, vectors: Floats) -> Floats:

@@ -26,7 +26,11 @@ class Estimator(Stored, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         """Lazy results stay behind: they would tie a pickle to the data and to the cluster."""
-        return {name: value for name, value in super().__getstate__().items() if not is_dask(value)}
+        state = super().__getstate__()
+        state["attributes"] = {
+            k: value for k, value in state["attributes"].items() if not is_dask(value)
+        }
+        return state
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:

@@ -1,16 +1,17 @@
 """Fukunaga and Hostetler's procedure, in which the sample itself moves."""
 
-from typing import Any
+from typing import Any, Self
 
 from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin
 
-from fastms._validation import check_count, check_data, check_flag, check_weights
-from fastms.bandwidth import resolve_bandwidth
-from fastms.densities.field import fit_field
-from fastms.densities.kernels import kernel_named
+from fastms._validation import check_count, check_flag
+from fastms.densities.estimate import KernelEstimate
+from fastms.engines.kernels import kernel_named
 from fastms.estimators.base import Estimator, warn_unconverged
+from fastms.estimators.inputs import held_data
 from fastms.modes.blurring import blur
+from fastms.selection import resolve_bandwidth
 
 
 class BlurringMeanShift(ClusterMixin, Estimator):
@@ -20,22 +21,32 @@ class BlurringMeanShift(ClusterMixin, Estimator):
 
     Parameters
     ----------
-    bandwidth, kernel : as for `KernelDensity`
-    exact : bool
-        Sum directly in float64, and fold only points within 1e-9 bandwidths rather than 1e-3.
-    max_iter : int
+    bandwidth : float, array-like or str, default="normal"
+        As for `KernelDensity`.
+    kernel : {"gaussian", "epanechnikov", "biweight", "triweight"}, default="gaussian"
+    exact : bool, default=False
+        Sum directly in float64, and merge only points within 1e-9 bandwidths rather than 1e-3.
+    max_iter : int, default=300
         The most rounds.
-    n_jobs : int, optional
+    n_jobs : int, default=None
         The most threads to use. By default, every permitted core.
-    verbose : bool
+    verbose : bool, default=False
         Show a progress bar.
 
     Attributes
     ----------
-    cluster_centers_ : (k, d) array, where each cluster has collapsed to, the heaviest first
-    labels_ : (n,) array; −1 only for a row of weight 0 that a compact kernel never reaches
-    bandwidth_ : the resolved bandwidth
-    n_iter_ : int, the rounds
+    cluster_centers_ : ndarray of shape (k, d)
+        Where each cluster has collapsed to, the heaviest first.
+    labels_ : ndarray of shape (n,)
+        It is −1 only for a row of weight 0 that a compact kernel never reaches.
+    bandwidth_ : float or ndarray
+    n_iter_ : int
+        The number of rounds.
+
+    References
+    ----------
+    Fukunaga and Hostetler (1975), The Estimation of the Gradient of a Density Function, with
+    Applications in Pattern Recognition.
 
     Examples
     --------
@@ -61,21 +72,29 @@ class BlurringMeanShift(ClusterMixin, Estimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(
-        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
-    ) -> "BlurringMeanShift":
-        """Blur a copy of X, and label it. A weight counts as that many copies of its row."""
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Blur a copy of X, and label it.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        y : ignored
+        sample_weight : array-like of shape (n,), default=None
+            A weight counts as that many copies of its row.
+
+        Returns
+        -------
+        self
+        """
         with self._fitting():
             check_flag("exact", self.exact)
             max_iter = check_count("max_iter", self.max_iter, 1)
-            power = kernel_named(self.kernel).power
-            data = check_data(self, X, reset=True)
-            weights = check_weights(sample_weight, len(data))
-            self.bandwidth_ = resolve_bandwidth(self.bandwidth, data, weights, power)
-            frame, field = fit_field(data, weights, self.bandwidth_, self.kernel, self.exact)
-            blurred = blur(field, max_iter)
+            kernel, dataset = kernel_named(self.kernel), held_data(self, X, sample_weight)
+            self.bandwidth_ = resolve_bandwidth(self.bandwidth, dataset, kernel)
+            estimate = KernelEstimate.fit(dataset, self.bandwidth_, kernel, self.exact)
+            blurred = blur(estimate, max_iter)
             if not blurred.converged:
                 warn_unconverged(max_iter)
-            self.cluster_centers_ = frame.points(blurred.centres)
+            self.cluster_centers_ = estimate.frame.points(blurred.centres)
             self.labels_, self.n_iter_ = blurred.labels, blurred.n_iter
         return self

@@ -1,4 +1,4 @@
-"""From what a user passes to checked rows in memory, or to a source of blocks."""
+"""From what a user passes to a source of blocks."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -11,44 +11,51 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from fastms import _validation
-from fastms._types import Floats
-from fastms.blocks.dataset import Dataset, checked_rows
-from fastms.blocks.mapped import Watched
-from fastms.blocks.source import Block, MappedSource, Source, fits_with_ease, may_be_loaded
+from fastms.core import tuning
+from fastms.data.dataset import Dataset, checked_rows
+from fastms.data.sample import Sample
+from fastms.data.source import ArraySource, HeldSource, Source, fits_in_memory
+from fastms.data.watched import Watched
+from fastms.engines.choice import may_use_lattice
+from fastms.engines.kernels import Kernel
 
 
-def comes_in_blocks(X: Any) -> bool:
+def _comes_in_blocks(X: Any) -> bool:
     """Whether X is a Dask collection or a memory map."""
     return _is_map(X) or _validation.is_dask(X)
 
 
 @contextmanager
 def fit_data(
-    estimator: BaseEstimator, X: Any, sample_weight: Any, *, on_lattice: bool
-) -> Iterator[tuple[np.ndarray | Dataset, Floats | None]]:
-    """For the length of a fit: checked rows and weights, or a dataset that holds both."""
-    if not comes_in_blocks(X) or (_is_map(X) and _is_better_loaded(X, on_lattice)):
-        data = _validation.check_data(estimator, X, reset=True)
-        yield data, _validation.check_weights(sample_weight, len(data))
+    estimator: BaseEstimator, X: Any, sample_weight: Any, kernel: Kernel, exact: bool
+) -> Iterator[Dataset]:
+    """The checked rows and weights, for the length of a fit."""
+    if not _comes_in_blocks(X) or (_is_map(X) and _is_better_loaded(X, kernel, exact)):
+        yield held_data(estimator, X, sample_weight)
         return
     source = _open(estimator, X, sample_weight, reset=True)
     for array in source.watched:
         array.verifies = False
-    yield Dataset(source), None
+    yield Dataset(source)
     for array in source.watched:
         array.verifies = True
+
+
+def held_data(estimator: BaseEstimator, X: Any, sample_weight: Any) -> Dataset:
+    data = _validation.check_data(estimator, X, reset=True)
+    return Dataset(HeldSource(data, _validation.check_weights(sample_weight, len(data))))
 
 
 def _is_map(X: Any) -> bool:
     return isinstance(X, np.memmap) and _validation.file_map(X) is not None
 
 
-def _is_better_loaded(X: np.memmap, on_lattice: bool) -> bool:
+def _is_better_loaded(X: np.memmap, kernel: Kernel, exact: bool) -> bool:
     """A model of rows in memory can do more, and off the lattice it is far faster."""
     if "joblib_memmapping_folder" in str(X.filename):  # an array, as joblib hands it to a worker
         return True
-    streams_well = on_lattice and X.shape[-1] <= 3 and not X.flags.writeable
-    return fits_with_ease(X.shape) if streams_well else may_be_loaded(X.shape)
+    streams_well = may_use_lattice(kernel, exact, X.shape[-1]) and not X.flags.writeable
+    return fits_in_memory(X.shape, tuning.EASILY_LOADED if streams_well else tuning.MOST_LOADED)
 
 
 def map_queries(
@@ -59,6 +66,8 @@ def map_queries(
     rank: int = 0,
 ) -> Any:
     """`function` of each checked block of queries; a row's result has `rank` axes of features."""
+    if not _comes_in_blocks(X):
+        return function(_validation.check_data(estimator, X, reset=False))
     source = _open(estimator, X, None, reset=False)
     checked = partial(_on_checked, function)
     return source.per_row(checked, dtype, source.shape[1:] * rank)
@@ -71,8 +80,8 @@ def _open(estimator: BaseEstimator, X: Any, sample_weight: Any, *, reset: bool) 
         _validation.refuse_truncated_map(X, "X")
         _validation.refuse_dask(sample_weight, "sample_weight")
         weights = _lazy_weights(sample_weight, len(X))
-        return MappedSource(Watched(X, "X") if reset else np.asarray(X), weights)
-    from fastms.distributed import DaskSource, with_known_chunks
+        return ArraySource(Watched(X, "X") if reset else np.asarray(X), weights)
+    from fastms.data.dask_source import DaskSource, with_known_chunks
 
     X = with_known_chunks(X, "X", rows_too=reset)
     _check_shape(estimator, X, reset)
@@ -93,12 +102,12 @@ def _lazy_weights(sample_weight: Any, n: int) -> Any:
         return None
     if isinstance(sample_weight, Real):
         return np.broadcast_to(_validation.check_weight_values([sample_weight]), n)
-    if not comes_in_blocks(sample_weight):
+    if not _comes_in_blocks(sample_weight):
         return np.array(_validation.check_weights(sample_weight, n))
     _validation.check_weight_shape(sample_weight.shape, n)
     _validation.check_weight_values(np.zeros(1, sample_weight.dtype))
     return Watched(sample_weight, "sample_weight") if _is_map(sample_weight) else sample_weight
 
 
-def _on_checked(function: Callable[[np.ndarray], Any], block: Block) -> Any:
-    return function(checked_rows(block.X))
+def _on_checked(function: Callable[[np.ndarray], Any], block: Sample) -> Any:
+    return function(checked_rows(block.points))

@@ -2,29 +2,25 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
-from fastms import blocks
-from fastms._stored import restored
 from fastms._types import Floats
-from fastms._validation import check_data, check_flag, check_size
-from fastms.bandwidth import resolve_bandwidth
-from fastms.blocks.dataset import Dataset
-from fastms.core import threads
-from fastms.densities.field import KernelField, fit_field
-from fastms.densities.frame import Frame
-from fastms.densities.kernels import kernel_named
-from fastms.densities.protocol import Density, Local
+from fastms._validation import check_flag, check_size
+from fastms.core import threads, tuning
+from fastms.data.dataset import Dataset
+from fastms.densities.estimate import KernelEstimate
+from fastms.densities.protocol import Density, values_at
+from fastms.densities.stored import restored_estimate
+from fastms.engines.base import Local
+from fastms.engines.kernels import Kernel, kernel_named
 from fastms.estimators.base import Estimator
-from fastms.estimators.inputs import comes_in_blocks, fit_data, map_queries
-
-LATTICE_BATCH = 2**17
-HESSIAN_BATCH_VALUES = 2**20
+from fastms.estimators.inputs import fit_data, map_queries
+from fastms.selection import resolve_bandwidth
 
 
 class KernelDensity(Density, DensityMixin, Estimator):
@@ -32,21 +28,28 @@ class KernelDensity(Density, DensityMixin, Estimator):
 
     Parameters
     ----------
-    bandwidth : float, (d,) array, (d, d) array, "normal", "rate" or "auto"
+    bandwidth : float, array-like of shape (d,) or (d, d), or str, default="normal"
         A number is the Gaussian's standard deviation or a compact kernel's radius. A matrix is on
         the squared scale, like a covariance. A name is a rule of `select_bandwidth`.
-    kernel : "gaussian", "epanechnikov", "biweight" or "triweight"
-    exact : bool
+    kernel : {"gaussian", "epanechnikov", "biweight", "triweight"}, default="gaussian"
+    exact : bool, default=False
         Sum directly in float64, to 1e-10. By default log densities are within 1e-4.
-    n_jobs : int, optional
+    n_jobs : int, default=None
         The most threads to use. By default, every permitted core.
-    verbose : bool
-        Show a progress bar while a rule climbs.
+    verbose : bool, default=False
+        Show a progress bar.
 
     Attributes
     ----------
-    bandwidth_ : the resolved bandwidth, in a form that `bandwidth` accepts
+    bandwidth_ : float or ndarray
+        The resolved bandwidth, in a form that `bandwidth` accepts.
+
+    References
+    ----------
+    Gray and Moore (2003), Nonparametric Density Estimation: Toward Computational Tractability.
     """
+
+    _private = ("_estimate",)
 
     def __init__(
         self,
@@ -63,25 +66,29 @@ class KernelDensity(Density, DensityMixin, Estimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(
-        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
-    ) -> "KernelDensity":
-        """Keep a copy of X, unless it comes in blocks. A weight counts as that many copies."""
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Keep a copy of X, unless it comes in blocks.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        y : ignored
+        sample_weight : array-like of shape (n,), default=None
+            A weight counts as that many copies of its row.
+
+        Returns
+        -------
+        self
+        """
         with self._fitting():
-            on_lattice = may_use_lattice(self.kernel, self.exact)
-            with fit_data(self, X, sample_weight, on_lattice=on_lattice) as (data, weights):
-                self._fit_checked(data, weights)
+            kernel = check_kernel(self.kernel, self.exact)
+            with fit_data(self, X, sample_weight, kernel, self.exact) as dataset:
+                self._fit_checked(dataset, kernel)
         return self
 
-    def _fit_checked(self, data: np.ndarray | Dataset, weights: Floats | None) -> None:
-        power = kernel_named(self.kernel).power
-        self._field: KernelField
-        if isinstance(data, Dataset):
-            self.bandwidth_ = bandwidth = blocks.resolve_bandwidth(self.bandwidth, data, power)
-            self._frame, self._field = blocks.fit_field(data, bandwidth, self.kernel, self.exact)
-        else:
-            self.bandwidth_ = bandwidth = resolve_bandwidth(self.bandwidth, data, weights, power)
-            self._frame, self._field = fit_field(data, weights, bandwidth, self.kernel, self.exact)
+    def _fit_checked(self, dataset: Dataset, kernel: Kernel) -> None:
+        self.bandwidth_ = resolve_bandwidth(self.bandwidth, dataset, kernel)
+        self._estimate = KernelEstimate.fit(dataset, self.bandwidth_, kernel, self.exact)
 
     def score(self, X: ArrayLike, y: object = None) -> float:
         """The log-likelihood of X."""
@@ -90,82 +97,57 @@ class KernelDensity(Density, DensityMixin, Estimator):
     @property
     def length_scale(self) -> float:
         """The bandwidth in its narrowest direction."""
-        return _InFrame(*self.standardised()).length_scale
+        frame = self.standardised().frame
+        if frame.scale.ndim == 1:
+            return float(frame.scale.min())
+        with threads.serial_blas():
+            return float(1 / np.linalg.norm(frame.whitener, 2))
 
-    def standardised(self) -> tuple[Frame, KernelField]:
+    def standardised(self) -> KernelEstimate:
         check_is_fitted(self)
-        return self._frame, self._field
+        return self._estimate
 
     def evaluate(self, points: Floats, order: int) -> Local:
+        estimate = self.standardised()
         with threads.limit(self.n_jobs):
-            return _InFrame(*self.standardised()).evaluate(points, order)
+            return estimate.frame.evaluate(estimate.evaluate, points, order)
 
     def _at(self, X: ArrayLike, order: int, read: Callable[[Local], Floats]) -> Floats:
-        check_is_fitted(self)
-        of_block = partial(_InFrame(*self.standardised())._at, order=order, read=read)
+        of_block = partial(_values, self.standardised(), order, read)
         with threads.limit(self.n_jobs):
-            if comes_in_blocks(X):
-                return map_queries(self, X, of_block, np.float64, rank=order)
-            return of_block(check_data(self, X, reset=False))
+            return map_queries(self, X, of_block, np.float64, rank=order)
 
-    def _pack(self, state: dict[str, Any]) -> None:
-        if "_frame" in state:
-            state["_frame"] = self._frame.origin, self._frame.scale
-            state["_field"] = self._field.__getstate__()
+    def _export(self) -> dict[str, Any]:
+        return self._estimate.exported()
 
-    def _unpack(self, state: dict[str, Any]) -> None:
-        if "_frame" in state:
-            state["_frame"] = Frame(*state["_frame"])
-            state["_field"] = restored(KernelField, state["_field"])
+    def _import(self, model: dict[str, Any]) -> None:
+        self._estimate = restored_estimate(model)
 
 
-def may_use_lattice(kernel: Any, exact: Any) -> bool:
+def check_kernel(name: Any, exact: Any) -> Kernel:
     check_flag("exact", exact)
-    return kernel_named(kernel).power is None and not exact
+    return kernel_named(name)
 
 
-class _InFrame(Density):
-    """A field in the data's coordinates. Unlike the estimator, it can travel to a task whole."""
+def _values(
+    estimate: KernelEstimate, order: int, read: Callable[[Local], Floats], X: Floats
+) -> Floats:
+    of_batch = partial(values_at, partial(estimate.frame.evaluate, estimate.evaluate), order, read)
+    if len(X) <= 2 * (batch := _batch(estimate, len(X), order)):
+        return of_batch(X)
+    shape = len(X), *[estimate.d] * order
+    check_size("Hessians" if order == 2 else "Values", shape)
+    values = np.empty(shape)
+    for start in range(0, len(X), batch):
+        values[start : start + batch] = of_batch(X[start : start + batch])
+    return values
 
-    def __init__(self, frame: Frame, field: KernelField) -> None:
-        self.frame, self.field, self.n_features_in_ = frame, field, field.n_features_in_
 
-    @property
-    def length_scale(self) -> float:
-        if self.frame.scale.ndim == 1:
-            return float(self.frame.scale.min())
-        with threads.serial_blas():
-            return float(1 / np.linalg.norm(self.frame.whitener, 2))
-
-    def evaluate(self, points: Floats, order: int) -> Local:
-        frame = self.frame
-        local = self.field.evaluate(frame.to_standard(points), order)
-        log_density = local.log_density
-        log_density -= frame.log_volume
-        if order == 0:
-            return Local(log_density)
-        first = Local(log_density, frame.vectors(local.shift), frame.gradients(local.gradient))
-        return first if order == 1 else first._replace(hessian=frame.hessians(local.hessian))
-
-    def _check_queries(self, X: Any) -> Floats:
-        return X
-
-    def _at(self, X: Any, order: int, read: Callable[[Local], Floats]) -> Floats:
-        if len(X) <= 2 * (batch := self._batch(len(X), order)):
-            return super()._at(X, order, read)
-        shape = len(X), *[self.n_features_in_] * order
-        check_size("Hessians" if order == 2 else "Values", shape)
-        values = np.empty(shape)
-        for start in range(0, len(X), batch):
-            values[start : start + batch] = read(self.evaluate(X[start : start + batch], order))
-        return values
-
-    def _batch(self, n_queries: int, order: int) -> int:
-        """Fewer rows at a time keep temporaries in cache, where the engine loses nothing by it."""
-        d, field = self.n_features_in_, self.field
-        if not field.rows.in_memory:
-            return n_queries
-        if order == 2 and d > 16:
-            return max(HESSIAN_BATCH_VALUES // d**2, 16)
-        on_lattice = n_queries > LATTICE_BATCH and field.lattice_unless_small(LATTICE_BATCH)
-        return LATTICE_BATCH if on_lattice else n_queries
+def _batch(estimate: KernelEstimate, n_queries: int, order: int) -> int:
+    """Fewer rows at a time keep temporaries in cache, where the engine loses nothing by it."""
+    size = tuning.LATTICE_QUERIES
+    if not estimate.sample:
+        return n_queries
+    if order == 2 and estimate.d > 16:
+        return max(tuning.HESSIAN_VALUES // estimate.d**2, 16)
+    return size if n_queries > size and estimate.engines.choose(size).lattice else n_queries

@@ -3,7 +3,7 @@
 import warnings
 from functools import partial
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,21 +14,20 @@ from sklearn.utils.validation import check_is_fitted
 from fastms._types import Floats, Indices
 from fastms._validation import (
     check_count,
-    check_data,
     check_flag,
     check_points,
     check_points_for,
     check_positive,
 )
-from fastms.blocks.dataset import Dataset
-from fastms.blocks.windows import BlockWindows
 from fastms.core import compiled, threads
-from fastms.densities.sample import Sample, as_rows, fold, safe_unit
+from fastms.data.dataset import Dataset
+from fastms.data.sample import Sample, as_rows, safe_unit
+from fastms.engines.kernels import EPANECHNIKOV
 from fastms.estimators.base import Estimator, warn_unconverged
-from fastms.estimators.inputs import comes_in_blocks, fit_data, map_queries
+from fastms.estimators.inputs import fit_data, map_queries
 from fastms.modes.centres import NearestCentre, merge_ends
 from fastms.modes.flat import climb_flat
-from fastms.modes.seeds import bin_rows, binning_failed
+from fastms.modes.seeds import bin_rows, binning_failed, frequent
 from fastms.modes.windows import Windows
 
 # A climb ends with a step of at most this share of the bandwidth.
@@ -40,29 +39,37 @@ class MeanShift(ClusterMixin, Estimator):
 
     Parameters
     ----------
-    bandwidth : float, optional
+    bandwidth : float, default=None
         The window's radius. By default, that of `estimate_bandwidth`.
-    seeds : (m, d) array, optional
+    seeds : array-like of shape (m, d), default=None
         Where the climbs start. By default, at every point or at the bin seeds.
-    bin_seeding : bool
+    bin_seeding : bool, default=False
         Start from the occupied nodes of a grid whose spacing is the bandwidth.
-    min_bin_freq : int
+    min_bin_freq : int, default=1
         The weight that a bin needs to give a seed.
-    cluster_all : bool
+    cluster_all : bool, default=True
         If False, points farther than the bandwidth from every centre are labelled −1.
-    n_jobs : int, optional
+    n_jobs : int, default=None
         The most threads to use. By default, every permitted core.
-    max_iter : int
+    max_iter : int, default=300
         The most iterations after the first step of a climb.
-    verbose : bool
+    verbose : bool, default=False
         Show a progress bar.
 
     Attributes
     ----------
-    cluster_centers_ : (k, d) array, the centre with the heaviest window first
-    labels_ : (n,) array
+    cluster_centers_ : ndarray of shape (k, d)
+        The centre with the heaviest window comes first.
+    labels_ : ndarray of shape (n,)
     bandwidth_ : float
-    n_iter_ : int, the iterations of the longest climb
+    n_iter_ : int
+        The iterations of the longest climb.
+
+    References
+    ----------
+    Cheng (1995), Mean Shift, Mode Seeking, and Clustering.
+
+    Comaniciu and Meer (2002), Mean Shift: A Robust Approach Toward Feature Space Analysis.
 
     Examples
     --------
@@ -73,6 +80,7 @@ class MeanShift(ClusterMixin, Estimator):
 
     # scikit-learn's class takes no weights, so pipelines written for it route none here.
     __metadata_request__fit: ClassVar = {"sample_weight": False}
+    _private = ("_nearest",)
 
     def __init__(
         self,
@@ -95,33 +103,42 @@ class MeanShift(ClusterMixin, Estimator):
         self.max_iter = max_iter
         self.verbose = verbose
 
-    def fit(
-        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
-    ) -> "MeanShift":
-        """Find the centres and label X. A weight counts as that many copies of its row."""
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Find the centres and label X.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        y : ignored
+        sample_weight : array-like of shape (n,), default=None
+            A weight counts as that many copies of its row.
+
+        Returns
+        -------
+        self
+        """
         with self._fitting():
             self._check_parameters()
-            with fit_data(self, X, sample_weight, on_lattice=False) as (data, weights):
-                self._fit_checked(data, weights)
+            with fit_data(self, X, sample_weight, EPANECHNIKOV, exact=True) as dataset:
+                self._fit_checked(dataset)
         return self
 
-    def _fit_checked(self, data: np.ndarray | Dataset, weights: Floats | None) -> None:
-        windows = BlockWindows(data) if isinstance(data, Dataset) else Windows(data, weights)
+    def _fit_checked(self, dataset: Dataset) -> None:
+        windows = Windows(dataset)
         self.bandwidth_ = self._choose_bandwidth(windows)
         centres = self._find_centres(windows)
         self._nearest = NearestCentre(centres, self.bandwidth_)
-        self.cluster_centers_ = centres.astype(data.dtype)
-        label = partial(self._nearest.labels, within_radius=not self.cluster_all)
-        self.labels_ = windows.per_row(label)
+        single = dataset.source.dtype == np.float32
+        self.cluster_centers_ = centres.astype(np.float32 if single else np.float64)
+        label = partial(_label, self._nearest, not self.cluster_all)
+        self.labels_ = windows.source.per_row(label, np.int64)
 
     def predict(self, X: ArrayLike) -> Indices:
         """The nearest centre of each row, however far it is."""
         check_is_fitted(self)
         of_rows = partial(_predict, self._current_centres())
         with threads.limit(self.n_jobs):
-            if comes_in_blocks(X):
-                return map_queries(self, X, of_rows, np.int64)
-            return of_rows(check_data(self, X, reset=False))
+            return map_queries(self, X, of_rows, np.int64)
 
     def _current_centres(self) -> NearestCentre:
         """What the fit built, unless the user has since changed `cluster_centers_`."""
@@ -161,19 +178,19 @@ class MeanShift(ClusterMixin, Estimator):
         if not self.bin_seeding or self.bandwidth_ == 0:
             return None
         bins = windows.bins()
-        kept = bins.frequent(self.min_bin_freq)
-        if not len(kept):
+        kept = frequent(bins, self.min_bin_freq)
+        if not kept.n:
             raise ValueError(
                 f"No bin holds min_bin_freq={self.min_bin_freq} points; the fullest holds "
-                f"{bins.masses.max():g}. Lower min_bin_freq or raise the bandwidth."
+                f"{bins.all_weights().max():g}. Lower min_bin_freq or raise the bandwidth."
             )
-        if binning_failed(bins.masses[kept], windows.n_counted, self.bandwidth_):
+        if binning_failed(kept, windows.dataset.tally.n_positive, self.bandwidth_):
             return None
-        seeds = bins.nodes[kept]
+        seeds = kept.points
         if seeds.shape[1] > 3:  # from four features on, a bin's corners lie outside its window
             empty = windows.sums(windows.framed(seeds))[:, -1] == 0
             if empty.any():
-                seeds[empty] = windows.nearest_members(bins, kept[empty])
+                seeds[empty] = windows.nearest_members(seeds[empty])
         return seeds
 
     def _find_centres(self, windows: Windows) -> Floats:
@@ -182,28 +199,27 @@ class MeanShift(ClusterMixin, Estimator):
         climb_from = partial(
             climb_flat, windows.sums, tolerance=tolerance, max_steps=self.max_iter + 1
         )
-        if seeds is None:
-            climb, order = windows.climb_all(climb_from, tolerance)
-        else:
-            climb, order = climb_from(windows.framed(seeds)), None
-        if not climb.masses.any():
+        ends, n_steps, converged = windows.climb(climb_from, seeds, tolerance)
+        if not ends.n:
             raise ValueError(
                 f"No point was within bandwidth={self.bandwidth_:f} of any seed. Move the seeds "
                 "or raise the bandwidth."
             )
-        if not climb.converged:
+        if not converged:
             warn_unconverged(self.max_iter)
-        self.n_iter_ = climb.n_steps - 1
-        centres = merge_ends(climb, windows.radius, order)
+        self.n_iter_ = n_steps - 1
+        centres = merge_ends(ends, windows.radius)
         return centres if windows.frame is None else windows.frame.points(centres)
 
-    def _pack(self, state: dict[str, Any]) -> None:
-        if "_nearest" in state:
-            state["_nearest"] = self._nearest.centres
+    def _export(self) -> dict[str, Any]:
+        return {"centres": self._nearest.centres}
 
-    def _unpack(self, state: dict[str, Any]) -> None:
-        if "_nearest" in state:
-            state["_nearest"] = NearestCentre(state["_nearest"], state["bandwidth_"])
+    def _import(self, model: dict[str, Any]) -> None:
+        self._nearest = NearestCentre(model["centres"], self.bandwidth_)
+
+
+def _label(centres: NearestCentre, within_radius: bool, block: Sample) -> Indices:
+    return centres.labels(block.points, within_radius=within_radius)
 
 
 def _predict(centres: NearestCentre, data: np.ndarray) -> Indices:
@@ -247,7 +263,19 @@ def estimate_bandwidth(
 ) -> np.float64:
     """The mean radius that a point needs to enclose the share `quantile` of the data.
 
-    With `n_samples`, the data is that many rows, drawn by `random_state`.
+    Parameters
+    ----------
+    X : array-like of shape (n, d)
+    quantile : float, default=0.3
+    n_samples : int, default=None
+        If given, the data is that many rows.
+    random_state : int, RandomState or None, default=0
+        It draws those rows.
+    n_jobs : int, default=None
+
+    Returns
+    -------
+    float
     """
     if not isinstance(quantile, Real) or not 0 <= quantile <= 1:
         raise ValueError(f"quantile must be a number from 0 to 1, got {quantile!r}.")
@@ -256,7 +284,7 @@ def estimate_bandwidth(
         if n_samples is not None:
             check_count("n_samples", n_samples, 1)
             rows = rows[check_random_state(random_state).permutation(len(rows))[:n_samples]]
-        return np.float64(_mean_neighbour_distance(fold(rows, None)[0], quantile))
+        return np.float64(_mean_neighbour_distance(Sample(rows).distinct[0], quantile))
 
 
 def _mean_neighbour_distance(sample: Sample, quantile: float) -> float:
@@ -265,7 +293,7 @@ def _mean_neighbour_distance(sample: Sample, quantile: float) -> float:
     scaled = Sample(sample.points / unit, sample.weights)
     # Slightly less, so that fractional weights that add up to the count reach it despite rounding.
     count = max(1, int(total * quantile)) * (1 - 1e-12)
-    radii = compiled.enclosing_radii(scaled.tree, scaled.points, count)
+    radii = compiled.enclosing_radii(scaled.kdtree, scaled.points, count)
     return float(np.average(radii, weights=sample.weights)) * unit
 
 
@@ -277,6 +305,5 @@ def get_bin_seeds(X: Any, bin_size: float, min_bin_freq: int = 1) -> Any:
     if bin_size == 0:
         return X
     rows = check_points(X)
-    bins = bin_rows(rows, None, check_positive("bin_size", bin_size))
-    kept = bins.frequent(min_bin_freq)
-    return X if binning_failed(bins.masses[kept], len(rows), bin_size) else bins.nodes[kept]
+    kept = frequent(bin_rows(check_positive("bin_size", bin_size), Sample(rows)), min_bin_freq)
+    return X if binning_failed(kept, len(rows), bin_size) else kept.points

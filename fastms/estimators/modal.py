@@ -1,33 +1,26 @@
 """Clusters as basins of attraction of a kernel density estimate, merged along its cluster tree."""
 
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
-from fastms import blocks
-from fastms._types import Floats, Indices
-from fastms._validation import check_count, check_data
-from fastms.bandwidth import auto
-from fastms.blocks.dataset import Dataset
-from fastms.blocks.field import BlockField
-from fastms.blocks.members import Members, StoredMembers
-from fastms.blocks.tree import BlockTree
+from fastms._types import Indices
+from fastms._validation import check_count
 from fastms.core import compiled, threads
-from fastms.densities.field import KernelField
-from fastms.densities.frame import Frame
-from fastms.densities.groups import group_weights
-from fastms.densities.kernels import kernel_named
-from fastms.densities.packing import lenient
+from fastms.data.dataset import Dataset
+from fastms.engines.kernels import Kernel
 from fastms.estimators.base import Estimator, warn_unconverged
-from fastms.estimators.inputs import comes_in_blocks, fit_data, map_queries
-from fastms.estimators.kernel_density import KernelDensity, may_use_lattice
-from fastms.modes.basins import MAX_ITER, Atlas, Basins, chart
+from fastms.estimators.inputs import fit_data, map_queries
+from fastms.estimators.kernel_density import KernelDensity, check_kernel
+from fastms.modes.basins import MAX_ITER, BasinIndex, assign_basins
+from fastms.selection import auto
 from fastms.tree import ClusterTree
 from fastms.tree.cuts import Cut, check_cut, highest_modes, without_small_clusters
+from fastms.tree.membership import Membership
 
 
 class ModalClustering(ClusterMixin, Estimator):
@@ -35,39 +28,54 @@ class ModalClustering(ClusterMixin, Estimator):
 
     Parameters
     ----------
-    bandwidth : float, (d,) array, (d, d) array, "auto", "normal" or "rate"
+    bandwidth : float, array-like or str, default="auto"
         As for `KernelDensity`.
-    kernel : "gaussian", "epanechnikov", "biweight" or "triweight"
-    exact : bool
+    kernel : {"gaussian", "epanechnikov", "biweight", "triweight"}, default="gaussian"
+    exact : bool, default=False
         Climb from every point on direct float64 sums. By default at least 99.9% of the points
         reach the same mode as then, or 99.5% above three dimensions.
-    level, log_level, n_clusters, prominence : optional
+    level, log_level, n_clusters, prominence : float, default=None
         A cut of the tree, as in `ClusterTree.cut`. Give at most one, or a `significance`.
-    significance : float, "auto" or None
+    significance : float, "auto" or None, default="auto"
         "auto" is a calibrated threshold if the bandwidth is "auto" and no other cut is given.
         Otherwise it merges nothing.
-    min_cluster_size : float, optional
+    min_cluster_size : float, default=None
         Clusters of less weight become noise.
-    max_iter : int
-        The most strides of a climb. A stride is a mean-shift step, or many short ones.
-    n_jobs : int, optional
+    max_iter : int, default=10_000
+        The most steps of a climb. A step is one mean shift, or many short ones extrapolated.
+    n_jobs : int, default=None
         The most threads to use. By default, every permitted core.
-    verbose : bool
+    verbose : bool, default=False
         Show a progress bar.
 
     Attributes
     ----------
-    labels_ : (n,) array, each point's cluster after the cut, or −1 for noise
-    cluster_centers_ : (k, d) array, the highest mode of each cluster
-    modes_ : (m, d) array, every mode, highest first
-    basins_ : (n,) array, each point's row in `modes_`
-    bandwidth_, significance_ : passed back in, they give the same fit without a search
-    density_ : the fitted `KernelDensity`
-    tree_ : the `ClusterTree`, built when first needed
-    n_iter_ : int, the strides of the longest climb
+    labels_ : ndarray of shape (n,)
+        Each point's cluster after the cut, or −1 for noise.
+    cluster_centers_ : ndarray of shape (k, d)
+        The highest mode of each cluster.
+    modes_ : ndarray of shape (m, d)
+        Every mode, highest first.
+    basins_ : ndarray of shape (n,)
+        Each point's row in `modes_`.
+    bandwidth_, significance_
+        Passed back in, they give the same fit without a search. `significance_` is None unless
+        that was the cut.
+    density_ : KernelDensity
+    tree_ : ClusterTree
+        It is built when first needed.
+    n_iter_ : int
+        The steps of the longest climb.
+
+    References
+    ----------
+    Cheng (1995), Mean Shift, Mode Seeking, and Clustering.
+
+    Arias-Castro and Qiao, Moving Up the Cluster Tree with the Gradient Flow.
     """
 
     _on_demand = frozenset({"tree_", "_tree"})
+    _private = ("_index", "_membership", "_table", "_tree")
 
     def __init__(
         self,
@@ -98,45 +106,56 @@ class ModalClustering(ClusterMixin, Estimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(
-        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
-    ) -> "ModalClustering":
-        """Find the modes and label X. A weight counts as that many copies of its row."""
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Find the modes and label X.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        y : ignored
+        sample_weight : array-like of shape (n,), default=None
+            A weight counts as that many copies of its row.
+
+        Returns
+        -------
+        self
+        """
         with self._fitting():
             cut = self._check_parameters()
-            on_lattice = may_use_lattice(self.kernel, self.exact)
-            with fit_data(self, X, sample_weight, on_lattice=on_lattice) as (data, weights):
-                self._fit_checked(data, weights, cut)
+            kernel = check_kernel(self.kernel, self.exact)
+            with fit_data(self, X, sample_weight, kernel, self.exact) as dataset:
+                bandwidth, cut = self._choose_bandwidth(dataset, kernel, cut)
+                self._fit_density(bandwidth, dataset, kernel)
+                self._assign_basins(dataset)
+                self._cut(cut)
         return self
 
-    def _fit_checked(self, data: np.ndarray | Dataset, weights: Floats | None, cut: Cut) -> None:
-        bandwidth, cut = self._choose_bandwidth(data, weights, cut)
-        self._fit_density(bandwidth, data, weights)
-
-        frame, field = self.density_.standardised()
-        basins = self._chart(field)
+    def _assign_basins(self, dataset: Dataset) -> None:
+        estimate = self.density_.standardised()
+        basins = assign_basins(estimate, self.max_iter)
         if not basins.converged:
             warn_unconverged(self.max_iter)
-        self.modes_, self.basins_ = frame.points(basins.modes), basins.labels
-        self.n_iter_ = basins.n_iter
-        self._weights = None if weights is None else weights.copy()
+        self.modes_, self.basins_ = estimate.frame.points(basins.modes), basins.labels
+        self.n_iter_, self._index = basins.n_iter, basins.index
+        self._index.own_labels = basins.labels if estimate.sample else None
+        sizes = dataset.tally.as_weights(basins.sizes * estimate.count_unit)
+        self._membership = Membership(basins.labels, sizes, estimate.rows.source, basins.labeller)
 
+    def _cut(self, cut: Cut) -> None:
         self.__dict__.pop("_tree", None)
         self.significance_ = cut.value if cut.by == "significance" else None
         self._table = self._cut_table(cut)
-        self.labels_ = self._labels(self._table)
+        self.labels_ = self._membership.labels(self._table)
         self.cluster_centers_ = self.modes_[highest_modes(self._table)]
 
     def predict(self, X: ArrayLike) -> Indices:
         """The cluster to which each row climbs; −1 for noise, or for an empty compact window."""
         check_is_fitted(self)
-        of_rows = partial(_predict, self.density_.standardised()[0], self._atlas, self._table)
+        source = self._membership.source
         with threads.limit(self.n_jobs):
-            if isinstance(self._members, Members) and self._members.source.is_of(X):
-                return self._labels(self._table)
-            if comes_in_blocks(X):
-                return map_queries(self, X, of_rows, np.int64)
-            return of_rows(check_data(self, X, reset=False))
+            if source and source.is_of(X):
+                return self._membership.labels(self._table)
+            return map_queries(self, X, partial(_predict, self._index, self._table), np.int64)
 
     @property
     def tree_(self) -> ClusterTree:
@@ -145,13 +164,9 @@ class ModalClustering(ClusterMixin, Estimator):
 
     @cached_property
     def _tree(self) -> ClusterTree:
-        frame, field = self.density_.standardised()
-        modes, n_jobs = self._atlas.modes, self.n_jobs
-        with threads.limit(n_jobs):
-            if self._members is not None:
-                return BlockTree(frame, field, modes, self._members, n_jobs)
-            points = field.rows.points
-            return ClusterTree(frame, field, modes, points, self.basins_, self._weights, n_jobs)
+        estimate = self.density_.standardised()
+        with threads.limit(self.n_jobs):
+            return ClusterTree(estimate, self._index.modes, self._membership, self.n_jobs)
 
     def _check_parameters(self) -> Cut:
         check_count("max_iter", self.max_iter, 1)
@@ -164,72 +179,50 @@ class ModalClustering(ClusterMixin, Estimator):
             significance=None if _is_auto(self.significance) else self.significance,
         )
 
-    def _choose_bandwidth(
-        self, data: np.ndarray | Dataset, weights: Floats | None, cut: Cut
-    ) -> tuple[Any, Cut]:
+    def _choose_bandwidth(self, dataset: Dataset, kernel: Kernel, cut: Cut) -> tuple[Any, Cut]:
         if not _is_auto(self.bandwidth):
             return self.bandwidth, cut
-        power = kernel_named(self.kernel).power
-        if isinstance(data, Dataset):
-            bandwidth, threshold = blocks.choose(data, power, self.n_clusters)
-        else:
-            bandwidth, threshold = auto.choose(data, weights, power, self.n_clusters)
+        bandwidth, threshold = auto.choose(dataset, kernel, self.n_clusters)
         if cut.by is None and _is_auto(self.significance):
             cut = cut._replace(by="significance", value=threshold)
         return bandwidth, cut
 
-    def _fit_density(
-        self, bandwidth: Any, data: np.ndarray | Dataset, weights: Floats | None
-    ) -> None:
+    def _fit_density(self, bandwidth: Any, dataset: Dataset, kernel: Kernel) -> None:
         self.density_ = KernelDensity(bandwidth, self.kernel, self.exact, n_jobs=self.n_jobs)
         for name in vars(self).keys() & {"n_features_in_", "feature_names_in_"}:
             setattr(self.density_, name, getattr(self, name))
-        self.density_._fit_checked(data, weights)
+        self.density_._fit_checked(dataset, kernel)
         self.bandwidth_ = self.density_.bandwidth_
-
-    def _chart(self, field: KernelField) -> Basins:
-        self._members: Members | StoredMembers | None = None
-        if isinstance(field, BlockField):
-            basins, self._atlas, self._members = blocks.chart(field, self.max_iter)
-        else:
-            basins, self._atlas = chart(field, self.max_iter)
-            self._atlas.own_labels = basins.labels
-        return basins
-
-    def _labels(self, table: Indices) -> Indices:
-        if isinstance(self._members, Members):
-            return self._members.labels(table)
-        return compiled.relabel(table, self.basins_)
 
     def _cut_table(self, cut: Cut) -> Indices:
         """The cluster of each mode."""
         if cut.by is not None:
             return self._tree._cut_table(cut)
         table = np.arange(len(self.modes_))
-        if not cut.min_cluster_size:
-            return table
-        if self._members is not None:
-            return without_small_clusters(table, self._members.sizes, cut.min_cluster_size)
-        sizes = group_weights(self.basins_, self._weights, len(table))
-        return without_small_clusters(table, sizes, cut.min_cluster_size)
+        return without_small_clusters(table, self._membership.sizes, cut.min_cluster_size)
 
-    def _pack(self, state: dict[str, Any]) -> None:
-        state.pop("_tree", None)
-        if "_atlas" in state:
-            state["_atlas"] = self._atlas.packed()
-            state["_members"] = self._members and self._members.packed()
+    def _export(self) -> dict[str, Any]:
+        membership, estimate = self._membership, self.density_.standardised()
+        has_rows = membership.source and membership.source.held
+        landmarks = None if has_rows else tuple(membership.landmarks(estimate))
+        kept = {
+            "basins": membership.stored_basins,
+            "sizes": membership.sizes,
+            "landmarks": landmarks,
+        }
+        return {"index": self._index.exported(), "membership": kept, "table": self._table}
 
-    def _unpack(self, state: dict[str, Any]) -> None:
-        if "_atlas" in state:
-            field = lenient(state["density_"].standardised()[1])
-            state["_atlas"] = Atlas(field, *state["_atlas"])
-            state["_members"] = (members := state.get("_members")) and StoredMembers(*members)
-            if not members:
-                state["_atlas"].own_labels = state["basins_"]
+    def _import(self, model: dict[str, Any]) -> None:
+        estimate, kept = self.density_.standardised(), model["membership"]
+        # A moment summary refuses some far points, which a climb only passes through.
+        self._index = BasinIndex(estimate.rough(), **model["index"])
+        source = None if kept["landmarks"] else estimate.rows.source
+        self._index.own_labels = kept["basins"] if source else None
+        self._membership, self._table = Membership(source=source, **kept), model["table"]
 
 
-def _predict(frame: Frame, atlas: Atlas, table: Indices, data: np.ndarray) -> Indices:
-    basins = atlas.labels(frame.to_standard(data))
+def _predict(index: BasinIndex, table: Indices, data: np.ndarray) -> Indices:
+    basins = index.labels(index.density.frame.to_standard(data))
     return compiled.relabel(table, basins, basins)
 
 

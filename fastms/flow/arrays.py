@@ -5,19 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastms._types import Floats, Indices
-from fastms.core import threads
-from fastms.densities.protocol import Local
-
-# The most numbers in one batch of Hessians.
-BATCH_VALUES = 2**22
+from fastms.core import threads, tuning
+from fastms.engines.base import Local
 
 
 def dots(a: Floats, b: Floats) -> Floats:
     return np.einsum("...i,...i->...", a, b)
-
-
-def norms(vectors: Floats) -> Floats:
-    return np.sqrt(dots(vectors, vectors))
 
 
 def eigen(matrices: Floats) -> tuple[Floats, Floats]:
@@ -31,5 +24,5 @@ def take(local: Local, rows: Indices) -> Local:
 
 
 def batches(rows: Indices, values_each: int) -> Iterator[Indices]:
-    size = max(1, BATCH_VALUES // values_each)
+    size = max(1, tuning.BATCH_VALUES // values_each)
     return (rows[first : first + size] for first in range(0, len(rows), size))

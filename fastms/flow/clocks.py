@@ -34,6 +34,7 @@ def _rise(coefficients: Floats, shares: Floats) -> Floats:
 
 class GradientClock(NamedTuple):
     coefficients: Floats
+    flow: str = "gradient"
 
     def log_durations(self, log_density: Floats, log_taus: Floats) -> Floats:
         """Of each step, from the log density at its start and its log duration in τ."""
@@ -62,6 +63,7 @@ def _slowness(coefficients: Floats, shares: Floats) -> Floats:
 
 class LevelClock(NamedTuple):
     coefficients: Floats
+    flow: str = "level"
 
     def log_durations(self, log_density: Floats, log_taus: Floats) -> Floats:
         rises = self.coefficients.sum(axis=1).clip(0)

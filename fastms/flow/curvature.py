@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from fastms._types import Floats, Indices
-from fastms.densities.protocol import Local
-from fastms.flow.arrays import batches, dots, eigen, norms
+from fastms.core import tuning
+from fastms.densities.standard import norms
+from fastms.engines.base import Local
+from fastms.flow.arrays import batches, dots, eigen
 
-MOST_DENSE_FEATURES = 16
 MOST_PRODUCTS = 16
 RESIDUAL = 1e-4  # the share of b that the step may leave unsolved
 DIFFERENCE = 1e-6  # in length scales, near the origin
@@ -33,7 +34,7 @@ class Hessians:
         points: Floats,
     ) -> None:
         self._evaluate, self._lengths, self._points = evaluate, lengths, points
-        self.local = evaluate(points, 2 if points.shape[1] <= MOST_DENSE_FEATURES else 1)
+        self.local = evaluate(points, 2 if points.shape[1] <= tuning.FLOW_HESSIAN_FEATURES else 1)
 
     def times(self, rows: Indices, vectors: Floats) -> Floats:
         if self.local.hessian.size:
@@ -60,7 +61,7 @@ def spectra(times: Products, matrices: Matrices, vectors: Floats) -> Spectra:
     Each row comes once, with all d axes or with those that its vector reaches.
     """
     rows, d = np.arange(len(vectors)), vectors.shape[1]
-    if d > MOST_DENSE_FEATURES:
+    if d > tuning.FLOW_HESSIAN_FEATURES:
         unsolved = np.ones(len(rows), bool)
         for part in batches(rows, MOST_PRODUCTS * d):
             for found in _lanczos(times, part, vectors[part]):

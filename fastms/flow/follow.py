@@ -11,11 +11,11 @@ from sklearn.exceptions import ConvergenceWarning
 from fastms._types import Floats, Indices
 from fastms._validation import check_count, check_positive
 from fastms.flow.clocks import CLOCKS, NODES, Clock, fit_rises
-from fastms.flow.ledger import Ledger
+from fastms.flow.epanechnikov import RimTracer
 from fastms.flow.lines import GradientLines
-from fastms.flow.relief import Relief
+from fastms.flow.ragged import RaggedLayout
+from fastms.flow.rescaled import Rescaled
 from fastms.flow.rest import Outcome
-from fastms.flow.rims import Rims, has_rims
 from fastms.flow.runge_kutta import along
 from fastms.flow.schemes import Walker
 from fastms.flow.tracer import TOLERANCE, Tracer
@@ -38,22 +38,28 @@ def gradient_lines(
 
     Parameters
     ----------
-    density : a fitted KernelDensity, a MixtureDensity, or a density of your own
-    starts : (n, d) array
-    flow : str
-        "mean_shift": the mean-shift iterates; it takes no step.
-        "gradient", "log_gradient", "level": the field ∇f, ∇f / f or ∇f / ‖∇f‖².
-        "projection": repeated metric projection onto the level that is `step` higher.
-    step : float, optional
+    density : Density
+        A fitted `KernelDensity`, a `MixtureDensity`, or a density of your own.
+    starts : array-like of shape (n, d)
+    flow : {"mean_shift", "gradient", "log_gradient", "level", "projection"}, default="mean_shift"
+        "mean_shift" gives the mean-shift iterates, and takes no step. The next three follow the
+        fields ∇f, ∇f / f and ∇f / ‖∇f‖². "projection" projects again and again onto the level that
+        is `step` higher.
+    step : float, default=None
         The a of x + a · field(x). Without one, the field's flow is integrated adaptively, to 1e-4
         of the density's length scale.
-    max_iter : int
+    max_iter : int, default=10_000
         The most steps of one line. A flow on an Epanechnikov estimate counts them from the last
         kernel's rim that it crossed.
 
     Returns
     -------
-    GradientLines, with `lines[i]`, `lines.ends`, `lines.converged` and `lines.at(t)`
+    GradientLines
+
+    References
+    ----------
+    Arias-Castro, Mason and Pelletier (2016), On the Estimation of the Gradient Lines of a Density
+    and the Consistency of the Mean-Shift Algorithm.
 
     Examples
     --------
@@ -66,17 +72,17 @@ def gradient_lines(
     """
     step = _check_scheme(flow, step)
     max_iter = check_count("max_iter", max_iter, 1)
-    relief = Relief(density)
-    X = relief.check(starts, "starts")
+    density = Rescaled(density)
+    X = density.check(starts, "starts")
     if flow != "mean_shift":
-        relief.check_metric()
-    with relief.threads():
+        density.check_metric()
+    with density.threads():
         if step is not None or flow == "mean_shift":
-            lines, outcomes = _iterate(relief, X, flow, step, max_iter)
-        elif has_rims(relief):
-            lines, outcomes = _cross_rims(relief, X, flow, max_iter)
+            lines, outcomes = _iterate(density, X, flow, step, max_iter)
+        elif density.kinked:
+            lines, outcomes = _cross_rims(density, X, flow, max_iter)
         else:
-            lines, outcomes = _integrate(relief, X, flow, max_iter)
+            lines, outcomes = _integrate(density, X, flow, max_iter)
     if not lines.converged.all():
         warnings.warn(_explain(outcomes, flow, step, max_iter), ConvergenceWarning, stacklevel=2)
     return lines
@@ -99,67 +105,71 @@ def _check_scheme(flow: Any, step: Any) -> float | None:
 
 
 def _iterate(
-    relief: Relief, X: Floats, flow: str, step: float | None, max_iter: int
+    density: Rescaled, X: Floats, flow: str, step: float | None, max_iter: int
 ) -> tuple[GradientLines, Indices]:
-    walker = Walker(relief, relief.from_user(X), flow, step)
-    rounds = [(rows, relief.to_user(ends)) for rows, ends in walker.steps(max_iter)]
-    ledger = Ledger(len(X), [rows for rows, _ in rounds])
-    vertices = ledger.arrange(X, [ends for _, ends in rounds])
-    numbers = np.arange(len(vertices)) - ledger.bounds[:-1].repeat(np.diff(ledger.bounds))
+    walker = Walker(density, density.from_user(X), flow, step)
+    rounds = [(rows, density.to_user(ends)) for rows, ends in walker.steps(max_iter)]
+    layout = RaggedLayout(len(X), [rows for rows, _ in rounds])
+    vertices = layout.arrange(X, [ends for _, ends in rounds])
+    numbers = np.arange(len(vertices)) - layout.bounds[:-1].repeat(np.diff(layout.bounds))
     converged = walker.outcomes == Outcome.AT_REST
     times = numbers * (step or 1.0)
-    return GradientLines(ledger.bounds, vertices, times, converged), walker.outcomes
+    return GradientLines(layout.bounds, vertices, times, converged), walker.outcomes
 
 
 def _cross_rims(
-    relief: Relief, X: Floats, flow: str, max_iter: int
+    density: Rescaled, X: Floats, flow: str, max_iter: int
 ) -> tuple[GradientLines, Indices]:
-    bounds, moves, times, outcomes = Rims(relief).lines(relief.from_user(X), flow, max_iter)
-    vertices = X.repeat(np.diff(bounds), axis=0) + relief.unit * moves
+    bounds, moves, times, outcomes = RimTracer(density).lines(density.from_user(X), flow, max_iter)
+    vertices = X.repeat(np.diff(bounds), axis=0) + density.unit * moves
     return GradientLines(bounds, vertices, times, outcomes == Outcome.AT_REST), outcomes
 
 
 def _integrate(
-    relief: Relief, X: Floats, flow: str, max_iter: int
+    density: Rescaled, X: Floats, flow: str, max_iter: int
 ) -> tuple[GradientLines, Indices]:
     n, d = X.shape
     tolerance = GRADIENT_TOLERANCE if flow == "gradient" else TOLERANCE
-    tracer = Tracer(relief.within(SHARES[flow]), relief.from_user(X), max_iter, tolerance)
+    tracer = Tracer(density.within(SHARES[flow]), density.from_user(X), max_iter, tolerance)
     starts, first_heights = tracer.points.copy(), tracer.log_density.copy()
     rounds = list(tracer.steps())
-    ledger = Ledger(n, [steps.rows for steps in rounds])
-    points = ledger.arrange(starts, [steps.ends for steps in rounds])
-    bends = ledger.arrange(np.zeros((n, 3, d)), [steps.bends for steps in rounds])
-    log_durations = ledger.arrange(np.full(n, -np.inf), [np.log(s.durations) for s in rounds])
-    log_durations += 2 * math.log(relief.unit)
+    layout = RaggedLayout(n, [steps.rows for steps in rounds])
+    points = layout.arrange(starts, [steps.ends for steps in rounds])
+    interpolants = layout.arrange(np.zeros((n, 3, d)), [steps.interpolants for steps in rounds])
+    log_durations = layout.arrange(np.full(n, -np.inf), [np.log(s.durations) for s in rounds])
+    log_durations += 2 * math.log(density.unit)
 
     clock: Clock | None = None
     if flow != "log_gradient":
-        heights = ledger.arrange(first_heights, [steps.log_density for steps in rounds])
-        later = np.delete(np.arange(len(points)), ledger.bounds[:-1])
+        heights = layout.arrange(first_heights, [steps.log_density for steps in rounds])
+        later = np.delete(np.arange(len(points)), layout.bounds[:-1])
         coefficients = np.zeros((len(points), len(NODES)))
-        coefficients[later] = _rises(relief, points, bends, heights, later)
+        coefficients[later] = _rises(density, points, interpolants, heights, later)
         clock = CLOCKS[flow](coefficients)
         log_durations[later] = CLOCKS[flow](coefficients[later]).log_durations(
             heights[later - 1], log_durations[later]
         )
     with np.errstate(over="ignore"):
-        times = ledger.accumulate(np.exp(log_durations))
+        times = layout.accumulate(np.exp(log_durations))
 
-    vertices = relief.to_user(points)
-    vertices[ledger.bounds[:-1]] = X
-    bends *= relief.unit
+    vertices = density.to_user(points)
+    vertices[layout.bounds[:-1]] = X
+    interpolants *= density.unit
     converged = tracer.outcomes == Outcome.AT_REST
-    return GradientLines(ledger.bounds, vertices, times, converged, bends, clock), tracer.outcomes
+    return GradientLines(
+        layout.bounds, vertices, times, converged, interpolants, clock
+    ), tracer.outcomes
 
 
 def _rises(
-    relief: Relief, points: Floats, bends: Floats, heights: Floats, steps: Indices
+    density: Rescaled, points: Floats, interpolants: Floats, heights: Floats, steps: Indices
 ) -> Floats:
     """The rise of log f within the steps into these vertices, as a clock keeps it."""
-    starts, bends = points[steps - 1], bends[steps]
+    starts, interpolants = points[steps - 1], interpolants[steps]
     moves = points[steps] - starts
-    inner = [relief.log_density(starts + along(moves, bends, np.array([s]))) for s in NODES[:-1]]
+    inner = [
+        density.log_density(starts + along(moves, interpolants, np.array([s]))) for s in NODES[:-1]
+    ]
     return fit_rises(np.column_stack([*inner, heights[steps]]) - heights[steps - 1, None])
 
 

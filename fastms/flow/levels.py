@@ -10,16 +10,14 @@ from numpy.typing import ArrayLike
 
 from fastms._numbers import refuse_non_numbers
 from fastms._types import Floats
-from fastms.densities.protocol import Local
+from fastms.engines.base import Local
 from fastms.flow.arrays import take
-from fastms.flow.components import GRAZING
-from fastms.flow.projection import Projector
-from fastms.flow.relief import Relief
+from fastms.flow.epanechnikov import RimTracer
+from fastms.flow.projection import GRAZING, LANDING, Projector, refine_landing
+from fastms.flow.rescaled import Rescaled
 from fastms.flow.rest import Outcome
-from fastms.flow.rims import Rims, has_rims
 from fastms.flow.roots import crossings
 from fastms.flow.runge_kutta import along
-from fastms.flow.surface import LANDING, settle
 from fastms.flow.tracer import Tracer
 
 # Lines that draw together uphill spread downhill, and with them their errors.
@@ -38,14 +36,16 @@ def climb_to_level(
 
     Parameters
     ----------
-    density : a fitted KernelDensity, a MixtureDensity, or a density of your own
-    points : (n, d) array
-    level, log_level : float or (n,) array
+    density : Density
+        A fitted `KernelDensity`, a `MixtureDensity`, or a density of your own.
+    points : array-like of shape (n, d)
+    level, log_level : float or array-like of shape (n,), default=None
         The value of f to reach, or its logarithm. Give one of them.
 
     Returns
     -------
-    (n, d) array. Rows whose line ends short of the level are NaN, and one warning counts them.
+    ndarray of shape (n, d)
+        Rows whose line ends short of the level are NaN, and one warning counts them.
 
     Examples
     --------
@@ -83,24 +83,24 @@ def project_to_level(
 
 
 def _move(
-    method: Callable[[Relief, Floats, Local, Floats], Floats],
+    method: Callable[[Rescaled, Floats, Local, Floats], Floats],
     density: Any,
     points: ArrayLike,
     level: Any,
     log_level: Any,
     cause: str,
 ) -> Floats:
-    relief = Relief(density)
-    relief.check_metric()
-    X = relief.check(points, "points")
+    density = Rescaled(density)
+    density.check_metric()
+    X = density.check(points, "points")
     log_levels = _check_levels(level, log_level, len(X))
-    moved, starts = X.copy(), relief.from_user(X)
-    with relief.threads():
-        local = relief.evaluate(starts, 1)
+    moved, starts = X.copy(), density.from_user(X)
+    with density.threads():
+        local = density.evaluate(starts, 1)
         rows = np.flatnonzero(np.abs(log_levels - local.log_density) > LANDING)
         if len(rows):
-            ends = method(relief, starts[rows], take(local, rows), log_levels[rows])
-            moved[rows] = relief.to_user(settle(relief, ends, log_levels[rows]))
+            ends = method(density, starts[rows], take(local, rows), log_levels[rows])
+            moved[rows] = density.to_user(refine_landing(density, ends, log_levels[rows]))
     if missing := np.count_nonzero(np.isnan(moved[:, 0])):
         warnings.warn(
             f"{missing} of {len(X)} points cannot reach the level: {cause}. Their rows are NaN.",
@@ -109,45 +109,46 @@ def _move(
     return moved
 
 
-def _project(relief: Relief, starts: Floats, local: Local, log_levels: Floats) -> Floats:
-    return Projector(relief, starts).project(starts, local, log_levels)
+def _project(density: Rescaled, starts: Floats, local: Local, log_levels: Floats) -> Floats:
+    return Projector(density, starts).project(starts, local, log_levels)
 
 
-def _climb(relief: Relief, starts: Floats, local: Local, log_levels: Floats) -> Floats:
+def _climb(density: Rescaled, starts: Floats, local: Local, log_levels: Floats) -> Floats:
     ends, rising = np.empty_like(starts), log_levels > local.log_density
-    follow = partial(_cross, Rims(relief)) if has_rims(relief) else partial(_follow, relief)
+    follow = partial(_cross, RimTracer(density)) if density.kinked else partial(_follow, density)
     for sign, rows in (1.0, rising), (-1.0, ~rising):
         if rows.any():
             ends[rows] = follow(starts[rows], log_levels[rows], sign)
     return ends
 
 
-def _cross(rims: Rims, starts: Floats, log_levels: Floats, sign: float) -> Floats:
+def _cross(rims: RimTracer, starts: Floats, log_levels: Floats, sign: float) -> Floats:
     ends, log_density, outcomes = rims.ends(starts, log_levels, sign)
     reached = (outcomes == Outcome.AT_LEVEL) | (sign * (log_density - log_levels) >= -GRAZING)
     return np.where(reached[:, None], ends, np.nan)
 
 
-def _follow(relief: Relief, starts: Floats, log_levels: Floats, sign: float) -> Floats:
-    tracer = Tracer(relief, starts, MOST_STEPS, TOLERANCE, sign, log_levels)
-    moves, bends = np.zeros_like(starts), np.zeros((len(starts), 3, relief.d))
+def _follow(density: Rescaled, starts: Floats, log_levels: Floats, sign: float) -> Floats:
+    tracer = Tracer(density, starts, MOST_STEPS, TOLERANCE, sign, log_levels)
+    moves, interpolants = np.zeros_like(starts), np.zeros((len(starts), 3, density.d))
     for steps in tracer.steps():
-        moves[steps.rows], bends[steps.rows] = steps.moves, steps.bends
+        moves[steps.rows], interpolants[steps.rows] = steps.moves, steps.interpolants
     misses = tracer.log_density - log_levels
     ends = np.where((sign * misses >= -GRAZING)[:, None], tracer.points, np.nan)
 
     past = np.flatnonzero(tracer.outcomes == Outcome.AT_LEVEL)
-    moves, bends, log_levels = moves[past], bends[past], log_levels[past]
+    moves, interpolants, log_levels = moves[past], interpolants[past], log_levels[past]
     before = tracer.points[past] - moves
     shares = crossings(
         lambda rows, s: (
-            relief.log_density(before[rows] + along(moves[rows], bends[rows], s)) - log_levels[rows]
+            density.log_density(before[rows] + along(moves[rows], interpolants[rows], s))
+            - log_levels[rows]
         ),
-        relief.log_density(before) - log_levels,
+        density.log_density(before) - log_levels,
         misses[past],
         LANDING,
     )
-    ends[past] = before + along(moves, bends, shares)
+    ends[past] = before + along(moves, interpolants, shares)
     return ends
 
 

@@ -19,14 +19,16 @@ class GradientLines(Stored):
 
     Attributes
     ----------
-    ends : (n, d) array
+    ends : ndarray of shape (n, d)
         Each line's last vertex.
-    converged : (n,) booleans
+    converged : ndarray of shape (n,)
         Whether it ended on a critical point. That is a mode, unless the start lies on a saddle or
         a minimum, or exactly on a border between basins.
-    n_steps : (n,) integers
+    n_steps : ndarray of shape (n,)
         Its vertices, less one.
     """
+
+    _private = ("_bounds", "_vertices", "_times", "_interpolants", "_clock")
 
     def __init__(
         self,
@@ -34,12 +36,12 @@ class GradientLines(Stored):
         vertices: Floats,
         times: Floats,
         converged: Mask,
-        bends: Floats | None = None,
+        interpolants: Floats | None = None,
         clock: Clock | None = None,
     ) -> None:
-        # `bends` and `clock` describe the step into each vertex.
+        # `interpolants` and `clock` describe the step into each vertex.
         self._bounds, self._vertices, self._times = bounds, vertices, times
-        self._bends, self._clock = bends, clock
+        self._interpolants, self._clock = interpolants, clock
         vertices.flags.writeable = times.flags.writeable = False
         self.ends = vertices[bounds[1:] - 1]
         self.converged = converged
@@ -67,7 +69,7 @@ class GradientLines(Stored):
     def curve(self, line: int, pieces: int = 8) -> Floats:
         """A line for drawing: its vertices, with each step of a flow cut into `pieces`."""
         run = self._run(line)
-        if self._bends is None:
+        if self._interpolants is None:
             return self._vertices[run]
         steps = np.arange(run.start + 1, run.stop)
         shares = np.tile(np.arange(pieces) / pieces, len(steps))
@@ -96,9 +98,9 @@ class GradientLines(Stored):
     def _within(self, steps: Indices, shares: Floats) -> Floats:
         starts = self._vertices[steps - 1]
         moves = self._vertices[steps] - starts
-        if self._bends is None:
+        if self._interpolants is None:
             return starts + shares[:, None] * moves
-        return starts + along(moves, self._bends[steps], shares)
+        return starts + along(moves, self._interpolants[steps], shares)
 
     def _run(self, line: int) -> slice:
         if not -len(self) <= operator.index(line) < len(self):
@@ -115,12 +117,20 @@ class GradientLines(Stored):
             raise ValueError("t must not be negative or NaN.")
         return np.broadcast_to(times.astype(np.float64), len(self))
 
-    def _pack(self, state: dict[str, Any]) -> None:
-        if self._clock is not None:
-            [flow] = (name for name, kind in CLOCKS.items() if isinstance(self._clock, kind))
-            state["_clock"] = flow, self._clock.coefficients
+    def _export(self) -> dict[str, Any]:
+        return {
+            "bounds": self._bounds,
+            "vertices": self._vertices,
+            "times": self._times,
+            "interpolants": self._interpolants,
+            "clock": self._clock and (self._clock.flow, self._clock.coefficients),
+        }
 
-    def _unpack(self, state: dict[str, Any]) -> None:
-        if state["_clock"] is not None:
-            flow, coefficients = state["_clock"]
-            state["_clock"] = CLOCKS[flow](coefficients)
+    def _import(self, model: dict[str, Any]) -> None:
+        self._bounds, self._vertices, self._times = (
+            model["bounds"],
+            model["vertices"],
+            model["times"],
+        )
+        self._interpolants, clock = model["interpolants"], model["clock"]
+        self._clock = clock and CLOCKS[clock[0]](clock[1])

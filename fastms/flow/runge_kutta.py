@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastms._types import Floats, Mask
-from fastms.densities.protocol import Local
+from fastms.engines.base import Local
 from fastms.flow.arrays import dots, eigen
-from fastms.flow.relief import Relief
+from fastms.flow.rescaled import Rescaled
 
 EXPLICIT_STAGES = (
     (1 / 5,),
@@ -24,7 +24,7 @@ EXPLICIT_STAGES = (
     (35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84),
 )
 EXPLICIT_ERROR = (71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40)
-EXPLICIT_BEND = (
+EXPLICIT_INTERPOLANT = (
     -12715105075 / 11282082432,
     0,
     87487479700 / 32700410799,
@@ -58,7 +58,7 @@ IMPLICIT_COUPLINGS = (
         -6.058818238834054,
     ),
 )
-IMPLICIT_BENDS = (
+IMPLICIT_INTERPOLANTS = (
     (
         10.12623508344586,
         -7.487995877610167,
@@ -79,16 +79,19 @@ IMPLICIT_BENDS = (
 class Attempt(NamedTuple):
     durations: Floats  # (k,), at most those asked for
     moves: Floats  # (k, d)
-    bends: Floats  # (k, 3, d)
+    interpolants: Floats  # (k, 3, d)
     local: Local  # at the ends
     errors: Floats  # (k,), in length scales; infinite if a stage met f = 0
     strained: Mask  # (k,), where stability rather than accuracy limits the step
 
 
-def along(moves: Floats, bends: Floats, shares: Floats) -> Floats:
+def along(moves: Floats, interpolants: Floats, shares: Floats) -> Floats:
     """The way from a step's start to the point at a share of its duration."""
     s = shares[:, None]
-    return s * (moves + (1 - s) * (bends[:, 0] + s * (bends[:, 1] + (1 - s) * bends[:, 2])))
+    return s * (
+        moves
+        + (1 - s) * (interpolants[:, 0] + s * (interpolants[:, 1] + (1 - s) * interpolants[:, 2]))
+    )
 
 
 def _blend(weights: Sequence[float], stages: Floats) -> Floats:
@@ -96,28 +99,30 @@ def _blend(weights: Sequence[float], stages: Floats) -> Floats:
 
 
 def explicit_step(
-    relief: Relief, points: Floats, local: Local, durations: Floats, sign: float
+    density: Rescaled, points: Floats, local: Local, durations: Floats, sign: float
 ) -> Attempt:
-    h = (sign * durations).repeat(relief.d).reshape(points.shape)
+    h = (sign * durations).repeat(density.d).reshape(points.shape)
     stages = np.empty((7, *points.shape))
     stages[0] = h * local.gradient
     inside, moves = np.ones(len(points), bool), stages[0]
     for number, weights in enumerate(EXPLICIT_STAGES, 1):
         previous, moves = moves, _blend(weights, stages)
-        local = relief.evaluate(points + moves, 1)
+        local = density.evaluate(points + moves, 1)
         np.multiply(h, local.gradient, out=stages[number])
         inside &= local.log_density > -np.inf
-    errors = np.where(inside, relief.lengths(_blend(EXPLICIT_ERROR, stages)), np.inf)
+    errors = np.where(inside, density.lengths(_blend(EXPLICIT_ERROR, stages)), np.inf)
     # The last two stages fall at the same time, so their difference probes the curvature.
     probe = moves - previous
     strained = dots(stages[5] - stages[6], probe) > NEARLY_UNSTABLE * dots(probe, probe)
     first = stages[0] - moves
-    bends = np.stack([first, moves - stages[6] - first, _blend(EXPLICIT_BEND, stages)], axis=1)
-    return Attempt(durations, moves, bends, local, errors, strained)
+    interpolants = np.stack(
+        [first, moves - stages[6] - first, _blend(EXPLICIT_INTERPOLANT, stages)], axis=1
+    )
+    return Attempt(durations, moves, interpolants, local, errors, strained)
 
 
 def implicit_step(
-    relief: Relief, points: Floats, local: Local, durations: Floats, sign: float
+    density: Rescaled, points: Floats, local: Local, durations: Floats, sign: float
 ) -> Attempt:
     curvatures, axes = eigen(sign * local.hessian)
     # A longer step would damp the way out of a saddle, and so hold the line there.
@@ -129,12 +134,17 @@ def implicit_step(
     inside = np.ones(len(points), bool)
     for number, weights in enumerate(IMPLICIT_STAGES, 1):
         moves = _blend(weights, stages)
-        local = relief.evaluate(points + moves, 1)
+        local = density.evaluate(points + moves, 1)
         pull = sign * local.gradient + _blend(IMPLICIT_COUPLINGS[number - 1], stages) / h
         stages[number] = np.einsum("kij,kj->ki", inverses, pull)
         inside &= local.log_density > -np.inf
     moves += stages[5]
-    local = relief.evaluate(points + moves, 2)
-    errors = np.where(inside & (local.log_density > -np.inf), relief.lengths(stages[5]), np.inf)
-    bends = [*(_blend(weights, stages) for weights in IMPLICIT_BENDS), np.zeros_like(moves)]
-    return Attempt(durations, moves, np.stack(bends, axis=1), local, errors, np.zeros_like(inside))
+    local = density.evaluate(points + moves, 2)
+    errors = np.where(inside & (local.log_density > -np.inf), density.lengths(stages[5]), np.inf)
+    interpolants = [
+        *(_blend(weights, stages) for weights in IMPLICIT_INTERPOLANTS),
+        np.zeros_like(moves),
+    ]
+    return Attempt(
+        durations, moves, np.stack(interpolants, axis=1), local, errors, np.zeros_like(inside)
+    )

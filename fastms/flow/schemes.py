@@ -10,13 +10,15 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from fastms._types import Floats, Indices, Mask
-from fastms.densities.protocol import Local
-from fastms.flow.arrays import batches, dots, norms, take
-from fastms.flow.curvature import MOST_DENSE_FEATURES, Hessians
+from fastms.core import tuning
+from fastms.densities.standard import norms
+from fastms.engines.base import Local
+from fastms.flow.arrays import batches, dots, take
+from fastms.flow.curvature import Hessians
+from fastms.flow.epanechnikov import RimTracer
 from fastms.flow.projection import Projector
-from fastms.flow.relief import FARTHEST, Relief
+from fastms.flow.rescaled import FARTHEST, Rescaled
 from fastms.flow.rest import Outcome, Rest
-from fastms.flow.rims import Rims, has_rims
 from fastms.flow.tracer import Tracer
 
 ARRIVAL = 1e-6  # in length scales
@@ -28,12 +30,12 @@ FINISHING_STEPS = 10_000
 class Walker:
     """Lines from `starts` under one scheme. `step` is None for the mean shift."""
 
-    def __init__(self, relief: Relief, starts: Floats, flow: str, step: float | None) -> None:
-        self.relief, self.flow = relief, flow
+    def __init__(self, density: Rescaled, starts: Floats, flow: str, step: float | None) -> None:
+        self.density, self.flow = density, flow
         self.log_step = 0.0 if step is None else math.log(step)
         self.points = starts.copy()
         self.outcomes = np.full(len(starts), Outcome.MOVING)
-        self._projector = Projector(relief, starts)
+        self._projector = Projector(density, starts)
 
     def steps(self, max_iter: int) -> Iterator[tuple[Indices, Floats]]:
         """Run to the end, giving each round's lines and their new vertices."""
@@ -43,10 +45,10 @@ class Walker:
         }
         scheme = schemes.get(self.flow, self._ascent_step)
         rows = np.arange(len(self.points))
-        local = self.relief.evaluate(self.points, 1)
+        local = self.density.evaluate(self.points, 1)
         self.outcomes[local.log_density == -np.inf] = Outcome.NO_DENSITY
         self._best = local.log_density.copy()
-        rest = Rest(self.relief, len(rows), ARRIVAL)
+        rest = Rest(self.density, len(rows), ARRIVAL)
         for steps_left in range(max_iter, -1, -1):
             rows, local = self._moving(rows, local)
             self.outcomes[rows[rest.check(rows, self.points[rows], local.shift)[0]]] = (
@@ -59,7 +61,7 @@ class Walker:
             moved = ~np.isnan(ends[:, 0])
             self.points[rows[moved]] = ends[moved]
             yield rows[moved], ends[moved]
-        yield from self._finish_at_summits()
+        yield from self._finish_at_modes()
 
     def _moving(self, rows: Indices, local: Local) -> tuple[Indices, Local]:
         going = self.outcomes[rows] == Outcome.MOVING
@@ -70,7 +72,7 @@ class Walker:
     def _ascent_step(self, rows: Indices, local: Local) -> tuple[Floats, Local]:
         moves = local.shift
         if self.flow != "mean_shift":
-            log_factors = np.full(len(rows), self.log_step - 2 * math.log(self.relief.unit))
+            log_factors = np.full(len(rows), self.log_step - 2 * math.log(self.density.unit))
             if self.flow == "gradient":
                 log_factors += local.log_density
             moves = self._scaled(local.gradient, log_factors)
@@ -87,40 +89,40 @@ class Walker:
         with np.errstate(divide="ignore"):
             log_factors = log_gains - np.log(dots(local.gradient, local.gradient))
         moves = self._scaled(local.gradient, log_factors)
-        wild = ~(self.relief.leaps(points, local.shift, np.nan_to_num(moves, nan=0)) <= 1)
+        wild = ~(self.density.overreach(points, local.shift, np.nan_to_num(moves, nan=0)) <= 1)
         moves[wild] = np.nan
         ends, reached = self._visit(rows, points + moves)
         stopped = np.isnan(ends[:, 0]) | (reached.log_density == -np.inf)
-        # A step that does not go as planned crosses a ridge, which the next mends, or the summit.
+        # A step that does not go as planned crosses a ridge, which the next mends, or the mode.
         with np.errstate(all="ignore"):
             rises, gains = reached.log_density - local.log_density, np.exp(log_gains)
             outcome = np.array([np.expm1(rises), np.exp(rises) * dots(reached.gradient, moves)])
             planned = (np.abs(outcome / gains - 1) < SURPRISE).all(axis=0)
         surprised = np.flatnonzero(~planned & ~stopped)
-        for part in batches(surprised, MOST_DENSE_FEATURES * self.relief.d):
-            stopped[part] = self._below_summit(points[part], np.logaddexp(0, log_gains[part]))
+        for part in batches(surprised, tuning.FLOW_HESSIAN_FEATURES * self.density.d):
+            stopped[part] = self._below_mode(points[part], np.logaddexp(0, log_gains[part]))
         ends[stopped] = np.nan
-        self.outcomes[rows[stopped]] = Outcome.AT_SUMMIT
+        self.outcomes[rows[stopped]] = Outcome.AT_MODE
         return ends, reached
 
     def _projection_step(self, rows: Indices, local: Local) -> tuple[Floats, Local]:
         log_levels = np.logaddexp(local.log_density, self.log_step)
         ends = self._projector.project(self.points[rows], local, log_levels)
-        self.outcomes[rows[np.isnan(ends[:, 0])]] = Outcome.AT_SUMMIT
+        self.outcomes[rows[np.isnan(ends[:, 0])]] = Outcome.AT_MODE
         return self._visit(rows, ends)
 
     def _scaled(self, gradients: Floats, log_factors: Floats) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):
             moves = gradients * np.exp(log_factors)[:, None]
-            moves[~(self.relief.lengths(moves) < FARTHEST)] = np.nan
+            moves[~(self.density.lengths(moves) < FARTHEST)] = np.nan
         return moves
 
     def _visit(self, rows: Indices, ends: Floats) -> tuple[Floats, Local]:
-        return ends, self.relief.evaluate(np.where(np.isnan(ends), self.points[rows], ends), 1)
+        return ends, self.density.evaluate(np.where(np.isnan(ends), self.points[rows], ends), 1)
 
-    def _below_summit(self, points: Floats, limits: Floats) -> Mask:
+    def _below_mode(self, points: Floats, limits: Floats) -> Mask:
         """Where log f is concave, and its quadratic has a top less than `limits` higher."""
-        hessians = Hessians(self.relief.evaluate_standard, norms, self.relief.standard(points))
+        hessians = Hessians(self.density.evaluate_standard, norms, self.density.to_standard(points))
         below = np.empty(len(points), bool)
         for rows, curvatures, axes in hessians.spectra():
             slopes = np.einsum("kij,ki->kj", axes, hessians.local.gradient[rows])
@@ -128,19 +130,21 @@ class Walker:
             below[rows] = (curvatures[:, -1] < 0) & (rises <= limits[rows])
         return below
 
-    def _finish_at_summits(self) -> Iterator[tuple[Indices, Floats]]:
-        rows = np.flatnonzero(self.outcomes == Outcome.AT_SUMMIT)
+    def _finish_at_modes(self) -> Iterator[tuple[Indices, Floats]]:
+        rows = np.flatnonzero(self.outcomes == Outcome.AT_MODE)
         if not len(rows):
             return
         starts = self.points[rows]
-        if has_rims(self.relief):
-            ends, tops, outcomes = Rims(self.relief).ends(starts, np.full(len(rows), np.inf), 1)
+        if self.density.kinked:
+            ends, tops, outcomes = RimTracer(self.density).ends(
+                starts, np.full(len(rows), np.inf), 1
+            )
         else:
-            tracer = Tracer(self.relief, starts, FINISHING_STEPS).run()
+            tracer = Tracer(self.density, starts, FINISHING_STEPS).run()
             ends, tops, outcomes = tracer.points, tracer.log_density, tracer.outcomes
         if self.flow == "level":
             # A step that failed far below the mode was too large for the slope that it was on.
-            lows = self.relief.log_density(starts)
+            lows = self.density.log_density(starts)
             near = (tops <= np.logaddexp(lows, self.log_step + math.log(4))) | (tops < lows + 0.1)
             outcomes = np.where(near, outcomes, Outcome.OVERSHOT)
         self.outcomes[rows] = outcomes

@@ -10,17 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from fastms._types import Floats, Indices
-from fastms.densities.field import kernel_power
-from fastms.densities.protocol import Local
+from fastms.engines.base import Local
 from fastms.flow.arrays import batches, dots, take
-from fastms.flow.relief import FINE_SHARE, Relief
+from fastms.flow.rescaled import FINE_SHARE, Rescaled
 from fastms.flow.rest import ROUNDING, Outcome, Rest
 from fastms.flow.runge_kutta import explicit_step, implicit_step
 
 TOLERANCE = 1e-6  # the error of one step, in length scales
 # A higher derivative of a compact kernel jumps at its rim, and a step across the jump errs by more
-# than it reports. By power, measured to keep whole lines within 1e-4.
-COMPACT_TOLERANCES: dict[int | None, float] = {2: 3e-9, 3: 5e-8}
+# than it reports. By smoothness, measured to keep whole lines within 1e-4.
+COMPACT_TOLERANCES: dict[float, float] = {1: 3e-9, 2: 5e-8}
 ARRIVAL = 1e-5  # from this near its critical point, a line goes straight there
 FAR_TOLERANCE = 1e-3  # what each length scale between a line and the mass adds to 1
 # Strained steps after which a line goes to the implicit pair, besides one for each feature.
@@ -35,7 +34,7 @@ class Steps(NamedTuple):
     log_density: Floats  # at the ends
     durations: Floats
     moves: Floats
-    bends: Floats
+    interpolants: Floats
 
 
 class Tracer:
@@ -43,7 +42,7 @@ class Tracer:
 
     def __init__(
         self,
-        relief: Relief,
+        density: Rescaled,
         starts: Floats,
         max_iter: int,
         tolerance: float = TOLERANCE,
@@ -51,13 +50,13 @@ class Tracer:
         log_levels: Floats | None = None,
     ) -> None:
         n = len(starts)
-        self.relief, self.max_iter, self.sign = relief, max_iter, sign
-        self.tolerance = min(tolerance, COMPACT_TOLERANCES.get(kernel_power(relief.field), 1))
+        self.density, self.max_iter, self.sign = density, max_iter, sign
+        self.tolerance = min(tolerance, COMPACT_TOLERANCES.get(density.standard.smoothness, 1))
         self.log_levels = np.full(n, sign * np.inf) if log_levels is None else log_levels
         self.points = starts.copy()
-        self._first = local = relief.evaluate(starts, 1)
+        self._first = local = density.evaluate(starts, 1)
         self.log_density = local.log_density.copy()
-        self._rest = Rest(relief.within(FINE_SHARE), n, ARRIVAL, sign)
+        self._rest = Rest(density.within(FINE_SHARE), n, ARRIVAL, sign)
         self._attempts, self._strain = np.zeros(n, np.int64), np.zeros(n, np.int64)
         # The mean shift is a step of about the time that the flow needs to turn.
         gains, speeds = dots(local.shift, local.gradient), dots(local.gradient, local.gradient)
@@ -73,10 +72,10 @@ class Tracer:
         """Run to the end, which `points`, `log_density` and `outcomes` then describe."""
         rows = self._moving()
         yield from self._advance(rows, take(self._first, rows), stiff=False)
-        for part in batches(self._moving(), self.relief.d**2):
-            yield from self._advance(part, self.relief.evaluate(self.points[part], 2), stiff=True)
+        for part in batches(self._moving(), self.density.d**2):
+            yield from self._advance(part, self.density.evaluate(self.points[part], 2), stiff=True)
 
-    def run(self) -> "Tracer":
+    def run(self) -> Tracer:
         for _ in self.steps():
             pass
         return self
@@ -85,13 +84,13 @@ class Tracer:
         return np.flatnonzero((self.outcomes == Outcome.MOVING) & (self._attempts < self.max_iter))
 
     def _advance(self, rows: Indices, local: Local, stiff: bool) -> Iterator[Steps]:
-        relief, points = self.relief, self.points[rows]
+        density, points = self.density, self.points[rows]
         method, order = (implicit_step, 4) if stiff else (explicit_step, 5)
         while len(rows):
-            attempt = method(relief, points, local, self._durations[rows], self.sign)
+            attempt = method(density, points, local, self._durations[rows], self.sign)
             errors = attempt.errors / self._allowed_errors(points, local)
-            leaps = relief.leaps(points, local.shift, attempt.moves)
-            excess = np.nan_to_num(np.maximum(errors ** (1 / order), leaps), nan=np.inf)
+            reach_shares = density.overreach(points, local.shift, attempt.moves)
+            excess = np.nan_to_num(np.maximum(errors ** (1 / order), reach_shares), nan=np.inf)
             self._durations[rows] = attempt.durations * 0.9 / excess.clip(0.2, 5)
             self._attempts[rows] += 1
 
@@ -102,14 +101,20 @@ class Tracer:
                     new[bad] = old[bad]
             points, local = ends, attempt.local
             self._strain[rows[good]] += attempt.strained[good]
-            parts = points, local.log_density, attempt.durations, attempt.moves, attempt.bends
+            parts = (
+                points,
+                local.log_density,
+                attempt.durations,
+                attempt.moves,
+                attempt.interpolants,
+            )
             steps = Steps(rows[good], *(part.take(good, axis=0) for part in parts))
             yield steps
             arrivals = self._check_ends(steps, take(local, good))
 
             going = (self.outcomes[rows] == Outcome.MOVING) & (self._attempts[rows] < self.max_iter)
             if not stiff:
-                going &= self._strain[rows] < PATIENCE + relief.d
+                going &= self._strain[rows] < PATIENCE + density.d
             if not going.all():
                 kept, left = np.flatnonzero(going), np.flatnonzero(~going)
                 self.points[rows[left]] = points[left]
@@ -121,8 +126,8 @@ class Tracer:
                 yield arrivals
 
     def _allowed_errors(self, points: Floats, local: Local) -> Floats:
-        allowed = self.tolerance * (1 + FAR_TOLERANCE * self.relief.lengths(local.shift))
-        return allowed + ROUNDING * self.relief.lengths(points)
+        allowed = self.tolerance * (1 + FAR_TOLERANCE * self.density.lengths(local.shift))
+        return allowed + ROUNDING * self.density.lengths(points)
 
     def _check_ends(self, steps: Steps, local: Local) -> Steps | None:
         """Note which lines have ended. Those at rest take a last step, to the critical point."""
@@ -133,6 +138,8 @@ class Tracer:
         moves, last = moves[~past[resting]], np.flatnonzero(resting & ~past)
         if not len(last):
             return None
-        rows, bends = steps.rows[last], np.zeros((len(last), 3, self.relief.d))
+        rows, interpolants = steps.rows[last], np.zeros((len(last), 3, self.density.d))
         tops = steps.log_density[last] + dots(local.gradient[last], moves) / 2
-        return Steps(rows, steps.ends[last] + moves, tops, self._durations[rows], moves, bends)
+        return Steps(
+            rows, steps.ends[last] + moves, tops, self._durations[rows], moves, interpolants
+        )

@@ -1,5 +1,5 @@
 """From starting points to modes."""
 
-from fastms.modes.basins import Basins, find_basins
+from fastms.modes.basins import assign_basins, find_basins
 
-__all__ = ["Basins", "find_basins"]
+__all__ = ["assign_basins", "find_basins"]

@@ -1,4 +1,4 @@
-"""The climb on a smooth density. All points stride together, and finished ones drop out."""
+"""The climb on a smooth density. All points step together, and finished ones drop out."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,11 +7,12 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.core import compiled
-from fastms.densities.sample import as_rows
-from fastms.modes.terrain import Step, Terrain
+from fastms.data.sample import as_rows
+from fastms.densities.frame import Frame
+from fastms.engines.base import Engine, Step
 
-SLOW, ARRIVED = 1, 2
-# In units of the terrain: how near its limit a climb ends, and the shift at which it has stalled.
+SLOW, ARRIVED = int(compiled.Pace.SLOW), int(compiled.Pace.ARRIVED)
+# In the engine's unit: how near its limit a climb ends, and the shift at which it has stalled.
 APPROACH = 0.05, 1e-6
 POLISH = 1e-9, 1e-12
 
@@ -23,28 +24,38 @@ Shortcut = Callable[[Indices, Floats], Indices]
 class Ascent:
     ends: Floats
     labels: Indices  # from the shortcut, or −1
-    log_heights: Floats  # one stride before the end
+    log_heights: Floats  # one step before the end
     rates: Floats  # at which the last steps shrank
     rate_bounds: Floats
     n_steps: int = 0
     converged: bool = True
 
 
+def trust_radius(engine: Engine, careful: bool = False) -> float:
+    """The longest extrapolated step. A `careful` one is short enough to follow every ripple."""
+    if careful or engine.rippled:
+        return 0.01 * engine.unit
+    return (0.04 if engine.climbs_exactly else 0.1 if engine.d <= 3 else 0.25) * engine.unit
+
+
 def ascend(
-    terrain: Terrain,
+    engine: Engine,
+    frame: Frame,
     starts: Floats,
     max_steps: int,
     shortcut: Shortcut | None = None,
     *,
     precise: bool = False,
+    careful: bool = False,
 ) -> Ascent:
     """Climb until near a critical point or, if `precise`, until stationary."""
     m, d = starts.shape
     found = Ascent(starts.copy(), np.full(m, -1), np.full(m, -np.inf), np.ones(m), np.ones(m))
-    tolerance, stall = (terrain.unit * limit for limit in (POLISH if precise else APPROACH))
-    noise = terrain.height_noise if precise else 0.0
+    tolerance, stall = (engine.unit * limit for limit in (POLISH if precise else APPROACH))
+    noise = engine.height_noise if precise else 0.0
+    trust = trust_radius(engine, careful)
     memory = np.zeros((m, d + 4))
-    memory[:, -3:] = -np.inf, 1, 1  # the last height, the caution and the rate
+    memory[:, -3:] = -np.inf, 1, 1  # the last height, the damping and the rate
     rows = np.arange(m)
     paces = np.full(m, SLOW if precise and d <= 3 else 0, dtype=np.uint8)
     while len(rows):
@@ -54,26 +65,26 @@ def ascend(
         if found.n_steps == max_steps:
             found.converged = not len(rows)
             break
-        leaping = paces[rows] == SLOW if terrain.has_jacobian else np.zeros(len(rows), dtype=bool)
-        if 2 * np.count_nonzero(leaping) > len(rows) - 32 and leaping.any():
-            leaping[:] = True  # one sweep costs less than two
-        for curved, chosen in (False, rows[~leaping]), (True, rows[leaping]):
+        slow = paces[rows] == SLOW if engine.has_jacobian else np.zeros(len(rows), dtype=bool)
+        if 2 * np.count_nonzero(slow) > len(rows) - 32 and slow.any():
+            slow[:] = True  # one sweep costs less than two
+        for curved, chosen in (False, rows[~slow]), (True, rows[slow]):
             if not len(chosen):
                 continue
             points, held = found.ends.take(chosen, axis=0), memory.take(chosen, axis=0)
             floors = None
             if found.n_steps:
                 # Where steps are short, less of the sum may be dropped.
-                lengths2 = np.einsum("ij,ij->i", held[:, :d], held[:, :d]) / terrain.unit**2
+                lengths2 = np.einsum("ij,ij->i", held[:, :d], held[:, :d]) / engine.unit**2
                 floors = found.log_heights[chosen] + np.log(np.clip(25 * lengths2, 1e-8, 1)) / 2
-            step: Step = terrain.step(points, curved, precise, floors)
+            step: Step = engine.step(points, curved, precise, floors)
             paces[chosen] = compiled.take_strides(
-                points, held, as_rows(step[0]), *step[1:], terrain.trust, tolerance, stall, noise
+                points, held, as_rows(step[0]), *step[1:], trust, tolerance, stall, noise
             )
-            if terrain.has_jacobian and not curved and not precise:
+            if engine.has_jacobian and not curved and not precise:
                 # Shrinking steps may hide a slow direction, which only the Jacobian shows.
                 paces[chosen[(paces[chosen] == ARRIVED) & (step.rate_bound > 1)]] = SLOW
-            found.ends[chosen], memory[chosen] = points, held
+            found.ends[chosen], memory[chosen] = frame.wrap(points), held
             found.log_heights[chosen], found.rate_bounds[chosen] = step.log_density, step.rate_bound
         found.n_steps += bool(len(rows))
         rows = rows[paces[rows] != ARRIVED]

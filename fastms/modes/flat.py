@@ -1,7 +1,7 @@
 """Mean shift with a flat window: each point moves to the mean of the sample within a radius.
 
 Climbs that reach the same point have the same future, so they go on as one. Nothing else is
-skipped, and the ends are those of the plain iteration.
+skipped, and the ends are those of the plain iteration, which `ascent` would extrapolate.
 """
 
 from collections.abc import Callable
@@ -11,9 +11,7 @@ import numpy as np
 
 from fastms import _progress
 from fastms._types import Floats, Indices
-from fastms.core import compiled
-
-MANY = 4096
+from fastms.core import compiled, tuning
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ def climb_flat(
         ended = np.flatnonzero(~moving)
         ends.append(means.take(ended, axis=0))
         masses.append(sums[ended, -1])
-        if patience and len(means) > MANY:
+        if patience and len(means) > tuning.MANY_FLAT_CLIMBS:
             going = np.flatnonzero(moving)
             points = means.take(going, axis=0) if len(ended) else means
             places, patience = np.zeros(len(means), np.int64), patience - 1

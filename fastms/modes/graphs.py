@@ -33,7 +33,7 @@ def _forests(pairs: Indices, heights: Floats) -> Iterator[Indices]:
     """Kruskal's forest, then that of the edges that are left, and so on."""
     rows = np.lexsort((pair_keys(pairs), -heights))[: np.count_nonzero(heights > -np.inf)]
     while True:
-        roots = compiled.join_pairs(pairs[rows], pairs.max(initial=0) + 1)[0]
+        roots = compiled.join_pairs(pairs[rows], int(pairs.max(initial=0)) + 1)[0]
         joining = roots[:, 0] != roots[:, 1]
         yield rows[joining]
         rows = rows[~joining]

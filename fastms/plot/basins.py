@@ -22,11 +22,11 @@ MOST_MARKED = 200
 
 def basins(
     model: ModalClustering,
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     *,
     X: ArrayLike | None = None,
     max_points: int = 20_000,
-) -> "Axes":
+) -> Axes:
     """Draw a fitted `ModalClustering`: a colour for each cluster, and grey for noise.
 
     Discs mark the clusters' highest modes, and dots the other modes. In two dimensions each
@@ -65,11 +65,11 @@ def _points(model: ModalClustering, X: ArrayLike | None, most: int) -> tuple[Flo
         points = check_points_for(model, X)
         points = points[some(len(points))]
         return points, _clusters(model, points)
-    frame, field = model.density_.standardised()
-    if not field.rows.in_memory:
+    estimate = model.density_.standardised()
+    if not estimate.sample:
         raise ValueError("This model was fitted block by block; pass some rows to draw as X.")
-    rows = some(field.rows.n)
-    return frame.points(field.rows.points[rows]), model.labels_[rows]
+    rows = some(estimate.sample.n)
+    return estimate.frame.points(estimate.sample.points[rows]), model.labels_[rows]
 
 
 def _clusters(model: ModalClustering, points: Floats) -> Indices:
@@ -81,8 +81,8 @@ def _clusters(model: ModalClustering, points: Floats) -> Indices:
 def _across(model: ModalClustering, points: Floats, steps: int) -> Floats:
     """Steps from the low corner of the picture to the high one. Far outliers stay outside."""
     low, high = np.quantile(points, [0.01, 0.99], axis=0, method="nearest")
-    frame, field = model.density_.standardised()
-    margin = 2.5 * frame.axis_scales * field.kernel.deviation(points.shape[1])
+    estimate = model.density_.standardised()
+    margin = 2.5 * estimate.frame.axis_scales * estimate.kernel.deviation(points.shape[1])
     reach = high - low + margin
     inside = points[((points >= low - reach) & (points <= high + reach)).all(axis=1)]
     return np.linspace(inside.min(axis=0) - margin, inside.max(axis=0) + margin, steps)
@@ -96,7 +96,7 @@ def _colours(labels: Indices) -> Floats:
     return np.where(labels[..., None] < 0, [0.7, 0.7, 0.7, 1], palette[labels % len(palette)])
 
 
-def _draw_line(ax: "Axes", model: ModalClustering, points: Floats, labels: Indices) -> None:
+def _draw_line(ax: Axes, model: ModalClustering, points: Floats, labels: Indices) -> None:
     from matplotlib.collections import PolyCollection
 
     def on_graph(places: Floats) -> Floats:
@@ -114,7 +114,7 @@ def _draw_line(ax: "Axes", model: ModalClustering, points: Floats, labels: Indic
     ax.set(xlim=graph[[0, -1], 0], ylabel="density")
 
 
-def _draw_plane(ax: "Axes", model: ModalClustering, points: Floats, labels: Indices) -> None:
+def _draw_plane(ax: Axes, model: ModalClustering, points: Floats, labels: Indices) -> None:
     xs, ys = _across(model, points, GRID).T
     regions = _clusters(model, np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2))
     ax.pcolormesh(xs, ys, 0.86 + 0.14 * _colours(regions.reshape(GRID, GRID)), rasterized=True)
@@ -124,7 +124,7 @@ def _draw_plane(ax: "Axes", model: ModalClustering, points: Floats, labels: Indi
     ax.set(xlim=xs[[0, -1]], ylim=ys[[0, -1]], ylabel="feature 1")
 
 
-def _mark_modes(ax: "Axes", modes: Floats, centres: Floats) -> None:
+def _mark_modes(ax: Axes, modes: Floats, centres: Floats) -> None:
     """Marks that would hide the picture are left out."""
     if len(modes) <= MOST_MARKED:
         ax.scatter(modes[:, 0], modes[:, 1], s=5, c="black", linewidths=0, zorder=3)

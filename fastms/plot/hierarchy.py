@@ -9,7 +9,7 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms._validation import check_count
-from fastms.densities.groups import group_weights
+from fastms.data.groups import group_weights
 from fastms.plot.canvas import axes_or_new
 from fastms.tree import ClusterTree
 from fastms.tree.cuts import Cut
@@ -24,8 +24,8 @@ MOST_SUGGESTED = 200
 
 
 def tree(
-    tree: ClusterTree, ax: "Axes | None" = None, *, max_modes: int = 30, log: bool = False
-) -> "Axes":
+    tree: ClusterTree, ax: Axes | None = None, *, max_modes: int = 30, log: bool = False
+) -> Axes:
     """Draw each mode as a stem from its saddle up to its height, joined to its parent.
 
     A horizontal line at t meets one stem for each cluster of `cut(level=t)`. The area of a disc
@@ -66,7 +66,7 @@ def tree(
     return ax
 
 
-def persistence(tree: ClusterTree, ax: "Axes | None" = None, *, by: str = "prominence") -> "Axes":
+def persistence(tree: ClusterTree, ax: Axes | None = None, *, by: str = "prominence") -> Axes:
     """Draw each mode's prominence, or `by="significance"`, against its height.
 
     Chance modes lie along the bottom. A horizontal line at p has above it the modes that
@@ -117,7 +117,7 @@ def _places(tree: ClusterTree, shown: Indices) -> Indices:
 
 
 def _number(
-    ax: "Axes", xs: np.ndarray, ys: Floats, rows: Indices, offset: tuple[int, int], align: str
+    ax: Axes, xs: np.ndarray, ys: Floats, rows: Indices, offset: tuple[int, int], align: str
 ) -> None:
     for row in rows:
         place = xs[row], ys[row]

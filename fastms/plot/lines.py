@@ -22,13 +22,13 @@ UNFINISHED = "0.45"
 
 def lines(
     lines: GradientLines,
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     *,
     density: Any = None,
     levels: int | ArrayLike = 9,
     features: tuple[int, int] | None = None,
     max_lines: int = 500,
-) -> "Axes":
+) -> Axes:
     """Draw the result of `gradient_lines`, with one colour for each end point.
 
     A line that did not converge is grey and ends in a cross.
@@ -54,7 +54,7 @@ def lines(
     density = None if density is None else as_density(density)
     ax = axes_or_new(ax)
 
-    curves = [lines.curve(row) for row in rows]
+    curves = [lines.curve(int(row)) for row in rows]
     if d > 1:
         curves = [curve[:, columns] for curve in curves]
         ax.set(xlabel=f"feature {columns[0]}", ylabel=f"feature {columns[1]}")
@@ -101,7 +101,7 @@ def _colours(lines: GradientLines, rows: Indices) -> list[str]:
 
 
 def _draw_curves(
-    ax: "Axes", curves: list[Floats], colours: list[str], converged: np.ndarray, stepped: bool
+    ax: Axes, curves: list[Floats], colours: list[str], converged: np.ndarray, stepped: bool
 ) -> None:
     from matplotlib.collections import LineCollection
 
@@ -119,7 +119,7 @@ def _draw_curves(
     mark(ends[~converged], s=22, c=UNFINISHED, marker="x", zorder=4)
 
 
-def _draw_density(ax: "Axes", density: Any, columns: list[int], levels: Any) -> None:
+def _draw_density(ax: Axes, density: Any, columns: list[int], levels: Any) -> None:
     """Over the axes' present view, which the caller may have set."""
     xs, ys = np.linspace(*ax.get_xlim(), GRID), np.linspace(*ax.get_ylim(), GRID)
     if len(columns) == 1:

@@ -6,9 +6,12 @@ from numpy.typing import ArrayLike
 
 from fastms._validation import check_points_for, check_weights
 from fastms.core import threads
+from fastms.data.groups import group_weights
+from fastms.data.source import HeldSource
 from fastms.densities.adapter import as_density
 from fastms.modes import find_basins
 from fastms.tree.hierarchy import ClusterTree
+from fastms.tree.membership import Membership
 
 
 def cluster_tree(
@@ -18,11 +21,16 @@ def cluster_tree(
 
     Parameters
     ----------
-    density : a fitted KernelDensity, a MixtureDensity, or a density of your own
-    points : (n, d) array
+    density : Density
+        A fitted `KernelDensity`, a `MixtureDensity`, or a density of your own.
+    points : array-like of shape (n, d)
         They find the modes, guide the search for saddles, and are what a cut labels.
-    sample_weight : (n,) array, optional
+    sample_weight : array-like of shape (n,), default=None
         What each point adds to `sizes`.
+
+    Returns
+    -------
+    ClusterTree
 
     Examples
     --------
@@ -33,10 +41,10 @@ def cluster_tree(
     (array([1, 1, 0]), array([0, 0, 0]), array([-1, -1,  0]))
     """
     density = as_density(density)
-    frame, field = density.standardised()
+    standard = density.standardised()
     X = check_points_for(density, points)
     with threads.limit(n_jobs := getattr(density, "n_jobs", None)):
-        weights = check_weights(sample_weight, len(X))
-        standard = frame.to_standard(X)
-        found = find_basins(field, standard)
-        return ClusterTree(frame, field, found.modes, standard, found.labels, weights, n_jobs)
+        source = HeldSource(standard.frame.to_standard(X), check_weights(sample_weight, len(X)))
+        found = find_basins(standard, source.held.points)
+        sizes = group_weights(found.labels, source.held.weights, len(found.modes))
+        return ClusterTree(standard, found.modes, Membership(found.labels, sizes, source), n_jobs)

@@ -12,7 +12,7 @@ import numpy as np
 from fastms._types import Floats, Indices, Mask
 from fastms._validation import check_count, check_positive, is_number
 from fastms.core import compiled
-from fastms.densities.groups import group_weights
+from fastms.data.groups import group_weights
 from fastms.modes.graphs import components
 
 

@@ -11,17 +11,15 @@ import numpy as np
 
 from fastms._stored import Stored
 from fastms._types import Floats, Indices, Mask
-from fastms.core import compiled, threads
-from fastms.densities.field import KernelField
-from fastms.densities.frame import Frame
-from fastms.densities.groups import group_weights
-from fastms.densities.packing import packed_field, unpacked_field
-from fastms.densities.protocol import Density
+from fastms.core import threads
+from fastms.data.source import HeldSource
+from fastms.densities.standard import StandardDensity
+from fastms.densities.stored import restored_density
 from fastms.tree.cuts import Cut, check_cut, cluster_table, without_small_clusters
+from fastms.tree.membership import Membership
 from fastms.tree.merges import Merges, linkage, merge_by_height
-from fastms.tree.passes import Passes, detail, highest_passes
+from fastms.tree.saddles import highest_saddles
 from fastms.tree.significance import significances
-from fastms.tree.witnesses import Witnesses, choose_witnesses
 
 
 class ClusterTree(Stored):
@@ -29,43 +27,38 @@ class ClusterTree(Stored):
 
     Attributes
     ----------
-    modes, saddles : (m, d) arrays
-        Each mode, and the highest pass from it towards a higher one. A root's saddle is NaN.
-    heights, saddle_heights, log_heights, log_saddle_heights : (m,) arrays
+    modes, saddles : ndarray of shape (m, d)
+        Each mode, highest first, and the highest saddle from it towards a higher one. A root's
+        saddle is NaN.
+    heights, saddle_heights, log_heights, log_saddle_heights : ndarray of shape (m,)
         The density there. A root's saddle height is 0. In high dimensions use the logarithms.
-    parents : (m,) integers
+    parents : ndarray of shape (m,)
         The highest mode of the component that each mode joins, or −1 for a root.
-    sizes : (m,) array
+    sizes : ndarray of shape (m,)
         The weight of each mode's own basin.
-    prominences, significances : (m,) arrays
-        What the cuts of those names compare with their thresholds.
-    basins : (n,) integers
+    basins : ndarray of shape (n,)
         The mode to which each point climbs, or −1 where the density is 0.
+
+    References
+    ----------
+    Arias-Castro and Qiao, Moving Up the Cluster Tree with the Gradient Flow.
+
+    Chazal, Guibas, Oudot and Skraba (2013), Persistence-Based Clustering in Riemannian Manifolds.
+    Their method, ToMATo, merges modes by prominence on a neighbour graph.
     """
 
-    def __init__(
-        self,
-        frame: Frame,
-        field: Density,
-        standard_modes: Floats,
-        standard_points: Any,
-        basins: Indices,
-        weights: Floats | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self._points, self.basins, self._n_jobs = standard_points, basins, n_jobs
-        self.sizes = group_weights(basins, weights, len(standard_modes))
-        witnesses = choose_witnesses(standard_points, basins, weights, detail(field) / 2)
-        self._grow(frame, field, standard_modes, witnesses)
+    _private = ("_density", "_standard_modes", "_membership", "_merges", "_n_jobs")
 
-    def _grow(
-        self, frame: Frame, field: Density, standard_modes: Floats, witnesses: Witnesses
+    def __init__(
+        self, density: StandardDensity, modes: Floats, membership: Membership, n_jobs: int | None
     ) -> None:
-        self._frame, self._field, self._standard_modes = frame, field, standard_modes
-        m = len(standard_modes)
-        log_heights = field.evaluate(standard_modes, 0).log_density if m else np.empty(0)
-        self._merges = merge_by_height(self._passes(witnesses), log_heights)
-        self.modes = frame.points(standard_modes)
+        self._density, self._standard_modes, self._membership = density, modes, membership
+        self.basins, self.sizes, self._n_jobs = membership.basins, membership.sizes, n_jobs
+        frame = density.frame
+        log_heights = density.rough().evaluate(modes, 0).log_density if len(modes) else np.empty(0)
+        saddles = highest_saddles(density, modes, membership.landmarks(density))
+        self._merges = merge_by_height(saddles, log_heights)
+        self.modes = frame.points(modes)
         self.saddles = frame.points(self._merges.saddles)
         self.log_heights = log_heights - frame.log_volume
         self.log_saddle_heights = self._merges.log_saddle_heights - frame.log_volume
@@ -100,14 +93,10 @@ class ClusterTree(Stored):
     @cached_property
     def significances(self) -> Floats:
         """By how many standard errors each mode of a kernel estimate tops its saddle."""
-        if not isinstance(field := self._field, KernelField):
-            raise ValueError(
-                "significance measures sampling noise, so it needs a KernelDensity; "
-                "cut this tree by level, n_clusters or prominence."
-            )
-        deviation = field.kernel.deviation(field.n_features_in_)
         with threads.limit(self._n_jobs):
-            return significances(field.counts, self._standard_modes, self._merges, deviation)
+            return significances(
+                self._density.rough().log_counts, self._standard_modes, self._merges
+            )
 
     def cut(
         self,
@@ -123,15 +112,19 @@ class ClusterTree(Stored):
 
         Parameters
         ----------
-        level, log_level : float
+        level, log_level : float, default=None
             Merge basins whose modes share a component of {f ≥ level}. A basin whose mode is
             lower is noise (Arias-Castro and Qiao, Moving Up the Cluster Tree, section 5).
-        n_clusters : int
+        n_clusters : int, default=None
             Keep this many of the most prominent modes.
-        prominence, significance : float
+        prominence, significance : float, default=None
             Keep the modes that have at least this much.
-        min_cluster_size : float
+        min_cluster_size : float, default=None
             After the cut, clusters of less weight become noise.
+
+        Returns
+        -------
+        ndarray of shape (n,)
         """
         cut = check_cut(
             min_cluster_size,
@@ -142,7 +135,7 @@ class ClusterTree(Stored):
             significance=significance,
         )
         with threads.limit(self._n_jobs):
-            return self._labels(self._cut_table(cut))
+            return self._membership.labels(self._cut_table(cut))
 
     def level_set(self, level: float | None = None, *, log_level: float | None = None) -> Indices:
         """Hartigan's clusters: each point's component of {f ≥ level}, or −1 below the level."""
@@ -150,7 +143,7 @@ class ClusterTree(Stored):
         if cut.by is None:
             raise ValueError("level_set needs a level or a log_level.")
         with threads.limit(self._n_jobs):
-            return self._labels_above(self._cut_table(cut), cut.value)
+            return self._membership.labels_above(self._density, self._cut_table(cut), cut.value)
 
     def to_linkage(self) -> Floats:
         """SciPy's linkage of the modes, at distance 1 − saddle height / the highest height."""
@@ -159,7 +152,7 @@ class ClusterTree(Stored):
                 f"A linkage needs at least two modes, but this tree has {len(self.modes)}. A "
                 "smaller bandwidth gives more."
             )
-        return linkage(self._merges, self.log_heights.max() + self._frame.log_volume)
+        return linkage(self._merges, self.log_heights.max() + self._density.frame.log_volume)
 
     def _cut_table(self, cut: Cut) -> Indices:
         """The cluster of each mode under a checked cut."""
@@ -189,34 +182,23 @@ class ClusterTree(Stored):
             return np.isin(rows, self.ranking[: int(cut.value)])
         return rows >= 0
 
-    def _passes(self, witnesses: Witnesses) -> Passes:
-        return highest_passes(self._field, self._standard_modes, witnesses)
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        state["attributes"]["basins"] = self._membership.stored_basins
+        return state
 
-    def _labels(self, table: Indices) -> Indices:
-        if self.basins is None:
-            raise ValueError(
-                "This model was fitted on a Dask array and stored without its labels. Label the "
-                "rows with predict, or fit again to cut the tree another way."
-            )
-        return compiled.relabel(table, self.basins)
+    def _export(self) -> dict[str, Any]:
+        rows = self._membership.source and self._membership.source.held
+        return {
+            "density": self._density.exported(),
+            "standard_modes": self._standard_modes,
+            "merges": tuple(self._merges),
+            "points": rows and rows.points,
+            "n_jobs": self._n_jobs,
+        }
 
-    def _labels_above(self, table: Indices, log_level: float) -> Indices:
-        if self._points is None:
-            raise ValueError(
-                "level_set needs the rows, and this model was stored without them. Fit it again."
-            )
-        return np.where(self._log_density < log_level, -1, self._labels(table))
-
-    @cached_property
-    def _log_density(self) -> Floats:
-        return self._field.evaluate(self._points, 0).log_density - self._frame.log_volume
-
-    def _pack(self, state: dict[str, Any]) -> None:
-        state.pop("_log_density", None)
-        state["_merges"] = tuple(self._merges)
-        state["_frame"] = self._frame.origin, self._frame.scale
-        state["_field"] = packed_field(self._field)
-
-    def _unpack(self, state: dict[str, Any]) -> None:
-        state["_frame"], state["_merges"] = Frame(*state["_frame"]), Merges(*state["_merges"])
-        state["_field"] = unpacked_field(*state["_field"])
+    def _import(self, model: dict[str, Any]) -> None:
+        self._density, self._merges = restored_density(model["density"]), Merges(*model["merges"])
+        self._standard_modes, self._n_jobs = model["standard_modes"], model["n_jobs"]
+        source = None if model["points"] is None else HeldSource(model["points"])
+        self._membership = Membership(self.basins, self.sizes, source)

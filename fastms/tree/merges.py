@@ -1,6 +1,6 @@
-"""From passes to the hierarchy, by the elder rule.
+"""From saddles to the hierarchy, by the elder rule.
 
-As the level falls past a pass, two components of the upper level set join. The lower of their
+As the level falls past a saddle, two components of the upper level set join. The lower of their
 two highest modes ends there, and the higher is its parent. Modes come highest first, so a
 parent's row is always before its child's.
 """
@@ -12,7 +12,7 @@ import numpy as np
 from fastms._types import Floats, Indices
 from fastms.core import compiled
 from fastms.modes.graphs import components
-from fastms.tree.passes import Passes
+from fastms.tree.saddles import Saddles
 
 
 class Merges(NamedTuple):
@@ -24,29 +24,29 @@ class Merges(NamedTuple):
     log_saddle_heights: Floats  # (m,)
 
 
-def merge_by_height(passes: Passes, log_heights: Floats) -> Merges:
-    """`passes` is a forest, highest pass first."""
+def merge_by_height(saddles: Saddles, log_heights: Floats) -> Merges:
+    """`saddles` is a forest, highest saddle first."""
     m = len(log_heights)
-    n_nodes = max(m, passes.modes.max(initial=0) + 1)
-    elders, youngers = compiled.join_pairs(passes.modes, n_nodes)[0].T
+    n_nodes = max(m, int(saddles.modes.max(initial=0)) + 1)
+    elders, youngers = compiled.join_pairs(saddles.modes, n_nodes)[0].T
     parents, ending = np.full((2, n_nodes), -1)
     parents[youngers], ending[youngers] = elders, np.arange(len(youngers))
 
     # A mode that no point climbs to has no row; it counts as part of the basin that it joins.
     absorbed = ending[m:]
-    owners = components(passes.modes[absorbed[absorbed >= 0]], n_nodes)
+    owners = components(saddles.modes[absorbed[absorbed >= 0]], n_nodes)
     children = np.flatnonzero(ending[:m] >= 0)
     rows = ending[children]
     merges = Merges(
         parents[:m],
         np.repeat(np.arange(m), 2).reshape(m, 2),
-        np.full((m, passes.points.shape[1]), np.nan),
+        np.full((m, saddles.points.shape[1]), np.nan),
         np.full(m, -np.inf),
     )
-    merges.sides[children] = owners[passes.modes[rows]]
-    merges.saddles[children] = passes.points[rows]
+    merges.sides[children] = owners[saddles.modes[rows]]
+    merges.saddles[children] = saddles.points[rows]
     merges.log_saddle_heights[children] = np.minimum(
-        passes.log_heights[rows], log_heights[children]
+        saddles.log_heights[rows], log_heights[children]
     )
     return merges
 

@@ -11,41 +11,43 @@ from typing import NamedTuple
 import numpy as np
 
 from fastms._types import Floats
-from fastms.core import threads
-from fastms.densities.protocol import Density, Local
+from fastms.core import threads, tuning
+from fastms.densities.standard import StandardDensity
+from fastms.engines.base import Local
 
 MOST_STEPS = 60
-FULL_HESSIAN_UP_TO = 12
 DIFFERENCE = 1e-3
 STEP_TOLERANCE = 1e-8
-# A field's gradient has rounding noise, on which steps stall. A stall this close is an arrival.
+# A density's gradient has rounding noise, on which steps stall. A stall this close is an arrival.
 STALL_TOLERANCE = 1e-4
 
 
-class Saddles(NamedTuple):
+class Refined(NamedTuple):
     points: Floats  # (k, d)
     log_heights: Floats  # (k,), −inf where none was found
     directions: Floats  # (k, d), unit vectors along which f rises on both sides
 
 
-def smooth_saddles(field: Density, starts: Floats, directions: Floats, unit: float) -> Saddles:
+def smooth_saddles(
+    density: StandardDensity, starts: Floats, directions: Floats, unit: float
+) -> Refined:
     """The saddle near each start, which lies in a valley that `directions` crosses."""
     k, d = starts.shape
-    found = Saddles(starts.copy(), np.full(k, -np.inf), directions.copy())
+    found = Refined(starts.copy(), np.full(k, -np.inf), directions.copy())
     rows, radius = np.arange(k), np.full(k, unit / 2)
     moves, turns = np.zeros((k, d)), np.zeros((k, d))
     for _ in range(MOST_STEPS):
         if not len(rows):
             break
-        trial = found.points[rows] + moves
-        if d <= FULL_HESSIAN_UP_TO:
-            local = field.evaluate(trial, 2)
+        trial = density.frame.advance(found.points[rows], moves)
+        if d <= tuning.SADDLE_HESSIAN_FEATURES:
+            local = density.evaluate(trial, 2)
             curvatures, axes = np.linalg.eigh(local.hessian)
             steps = _step(local, curvatures, axes)
         else:
-            local = field.evaluate(trial, 1)
+            local = density.evaluate(trial, 1)
             guesses = [found.directions[rows], turns, local.gradient, moves]
-            curvatures, axes, turns = _subspace_curvature(field, trial, local, guesses, unit)
+            curvatures, axes, turns = _subspace_curvature(density, trial, local, guesses, unit)
             inside = np.einsum("kij,kj->ki", axes, np.einsum("kij,ki->kj", axes, local.shift))
             steps = _step(local, curvatures, axes) + local.shift - inside
 
@@ -73,13 +75,13 @@ def _step(local: Local, curvatures: Floats, axes: Floats) -> Floats:
 
 
 def _subspace_curvature(
-    field: Density, points: Floats, local: Local, guesses: list[Floats], unit: float
+    density: StandardDensity, points: Floats, local: Local, guesses: list[Floats], unit: float
 ) -> tuple[Floats, Floats, Floats]:
     """The Hessian's eigenpairs within the span of the guesses, and its image of the last axis."""
     with threads.serial_blas():
         basis = np.linalg.qr(np.stack(guesses, axis=2))[0]
     probes = points[:, None] + DIFFERENCE * unit * basis.swapaxes(1, 2)
-    gradients = field.evaluate(probes.reshape(-1, points.shape[1]), 1).gradient
+    gradients = density.evaluate(probes.reshape(-1, points.shape[1]), 1).gradient
     images = (gradients.reshape(probes.shape) - local.gradient[:, None]) / (DIFFERENCE * unit)
     small = np.einsum("kai,kib->kab", images, basis)
     curvatures, rotation = np.linalg.eigh((small + small.swapaxes(1, 2)) / 2)

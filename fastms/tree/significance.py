@@ -19,18 +19,18 @@ import numpy as np
 from fastms._types import Floats
 from fastms.tree.merges import Merges
 
-Counts = Callable[[Floats], tuple[Floats, Floats]]
+# From points to the rows log S and log V, and the kernel's standard deviation.
+Counts = Callable[[Floats], tuple[Floats, float]]
 
 # In log S. A Gaussian falls this far in ten standard deviations.
 DEEPEST_FALL = 50
 
 
-def significances(counts: Counts, modes: Floats, merges: Merges, deviation: float = 1.0) -> Floats:
-    """One for each mode. `counts` gives log S and log V, and `deviation` is the kernel's."""
+def significances(counts: Counts, modes: Floats, merges: Merges) -> Floats:
     m = len(modes)
     children = np.flatnonzero(merges.parents >= 0)
     saddles = merges.saddles[children]
-    logs = np.array(counts(np.vstack([modes, saddles])))
+    logs, deviation = counts(np.vstack([modes, saddles]))
     at_saddles, squared_spans = np.full((2, m), -np.inf), np.full(m, np.inf)
     at_saddles[:, children] = logs[:, m:]
     squared_spans[children] = np.square((saddles - modes[children]) / deviation).sum(axis=1)

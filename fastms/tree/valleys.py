@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastms._types import Floats
-from fastms.densities.protocol import Density
+from fastms.densities.standard import StandardDensity
 
 MOST_STEPS = 30
 
@@ -20,21 +20,29 @@ class Valleys(NamedTuple):
 
 
 def lowest_points(
-    field: Density, starts: Floats, ends: Floats, spacing: float, tolerance: float, most: int = 24
+    density: StandardDensity,
+    starts: Floats,
+    ends: Floats,
+    spacing: float,
+    tolerance: float,
+    most: int = 24,
 ) -> Valleys:
     """Sample up to `most` times at `spacing`, then narrow in to within `tolerance` in log f."""
-    spans = ends - starts
+    frame = density.frame
+    spans = frame.span(starts, ends)
     steps = np.clip(np.ceil(np.linalg.norm(spans, axis=1) / spacing), 4, most).astype(int)
     owners = np.repeat(np.arange(len(starts)), steps + 1)
     firsts = np.cumsum(steps + 1) - (steps + 1)
     times = (np.arange(len(owners)) - firsts[owners]) / steps[owners]
-    values = field.evaluate(starts[owners] + times[:, None] * spans[owners], 0).log_density
+    values = density.evaluate(
+        frame.advance(starts[owners], times[:, None] * spans[owners]), 0
+    ).log_density
     least = np.minimum.reduceat(values, firsts)
     at_least = np.flatnonzero(values == least[owners])
     best = times[at_least[np.searchsorted(at_least, firsts)]]
 
     def probe(rows: np.ndarray, time: Floats) -> Floats:
-        local = field.evaluate(starts[rows] + time[:, None] * spans[rows], 1)
+        local = density.evaluate(frame.advance(starts[rows], time[:, None] * spans[rows]), 1)
         return np.array(
             [time, local.log_density, np.einsum("ij,ij->i", local.gradient, spans[rows])]
         )
@@ -54,7 +62,7 @@ def lowest_points(
         time, floor = _where_tangents_meet(left, right)
         going = (least[rows] > floor + tolerance) & (right[0] - left[0] > 1e-12)
         rows, time, left, right = rows[going], time[going], left[:, going], right[:, going]
-    return Valleys(starts + best[:, None] * spans, least)
+    return Valleys(frame.advance(starts, best[:, None] * spans), least)
 
 
 def _where_tangents_meet(left: Floats, right: Floats) -> tuple[Floats, Floats]:

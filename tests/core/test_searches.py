@@ -17,7 +17,7 @@ def points(n, d, seed):
 @pytest.mark.parametrize("n", [1, 9, 2000])
 def test_nearest_is_the_first_of_the_closest(d, n):
     X, Q = np.rint(points(n, d, 0) * 8), np.rint(points(777, d, 1) * 12)
-    found, gaps2 = compiled.nearest(compiled.Tree(X), Q)
+    found, gaps2 = compiled.nearest(compiled.KDTree(X), Q)
     expected = cdist(Q, X, "sqeuclidean")
     np.testing.assert_array_equal(found, expected.argmin(axis=1))
     np.testing.assert_array_equal(gaps2, expected.min(axis=1))
@@ -27,7 +27,7 @@ def test_nearest_is_the_first_of_the_closest(d, n):
 @pytest.mark.parametrize("n", [1, 9, 20, 2000])
 def test_neighbours_come_by_distance_and_then_by_row(d, n):
     X, Q = np.rint(points(n, d, 0) * 30), np.rint(points(777, d, 1) * 40)
-    found, gaps2 = compiled.neighbours(compiled.Tree(X), Q, 11)
+    found, gaps2 = compiled.neighbours(compiled.KDTree(X), Q, 11)
     expected = cdist(Q, X, "sqeuclidean")
     np.testing.assert_array_equal(found, expected.argsort(axis=1, kind="stable")[:, :11])
     np.testing.assert_array_equal(gaps2, np.sort(expected, axis=1)[:, :11])
@@ -56,7 +56,7 @@ def test_joined_pairs_give_the_components_and_a_spanning_forest(n_pairs):
 def test_enclosing_radii_count_weights_as_repeats(d, weight):
     X, counts = points(1500, d, 0), np.random.default_rng(1).integers(1, 4, 1500)
     expected = np.sort(cdist(X, np.repeat(X, counts, axis=0)), axis=1)[:, weight - 1]
-    found = compiled.enclosing_radii(compiled.Tree(X, counts.astype(float)), X, weight)
+    found = compiled.enclosing_radii(compiled.KDTree(X, counts.astype(float)), X, weight)
     np.testing.assert_allclose(found, expected, rtol=1e-13)
 
 
@@ -66,7 +66,7 @@ def test_tagged_points_give_the_nearest_tag_and_its_rival(d, reach, ratio):
     X = points(3000, d, 0)
     Q = X[:500] + points(500, d, 1) * np.linspace(0, 1, 500)[:, None]
     tags = np.floor(X[:, 0] * 2 * d**0.5).astype(int) % 5
-    found, gaps, rivals = compiled.TaggedPoints(X, tags).nearest(Q, reach, ratio, 4.0)
+    found, gaps, rivals = compiled.LabelledPoints(X, tags).nearest(Q, reach, ratio, 4.0)
     every = cdist(Q, X)
     near = every.min(axis=1) < reach
     np.testing.assert_array_equal(found, np.where(near, tags[every.argmin(axis=1)], -1))
@@ -91,5 +91,5 @@ def test_merging_is_greedy_by_score(d):
 @pytest.mark.parametrize("d", [1, 2, 7])
 def test_enclosing_more_than_all_the_weight_takes_the_farthest_point(d):
     X = points(500, d, 0)
-    found = compiled.enclosing_radii(compiled.Tree(X, np.full(500, 0.1)), X, 50.000001)
+    found = compiled.enclosing_radii(compiled.KDTree(X, np.full(500, 0.1)), X, 50.000001)
     np.testing.assert_allclose(found, cdist(X, X).max(axis=1), rtol=1e-13)

@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from fastms import KernelDensity
-from fastms.core import compiled, threads
+from fastms.core import compiled, threads, tuning
 from tests import reference
 
 DIMENSIONS = [1, 2, 3, 4, 5, 6, 7, 8, 9, 17, 70]
@@ -22,7 +22,7 @@ def test_window_sums_are_the_direct_ones(d, m, radius, unevenness):
     X, weights = clumps(1500, d), np.random.default_rng(1).random(1500) ** unevenness
     Q = X[:m] + 0.01
     expected = (cdist(Q, X) <= radius) * weights @ np.c_[X, np.ones(len(X))]
-    found = compiled.window_sums(compiled.Tree(X, weights), Q, radius)
+    found = compiled.window_sums(compiled.KDTree(X, weights), Q, radius)
     np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-11)
 
 
@@ -32,14 +32,14 @@ def test_a_query_that_is_not_finite_leaves_the_sums_of_the_others(d, bad):
     X, Q = clumps(500, d), clumps(40, d)
     Q[0, 0] = bad
     expected = ((1 - cdist(Q[1:], X, "sqeuclidean")).clip(0) ** 2).sum(axis=1)
-    found = compiled.smooth_sums(compiled.Tree(X), Q, 2, 1, 0)[0][1:, 0]
+    found = compiled.smooth_sums(compiled.KDTree(X), Q, 2, 1, 0)[0][1:, 0]
     np.testing.assert_allclose(found, expected, rtol=1e-10)
 
 
 @pytest.mark.parametrize("d", [4, 7, 12, 70])
 def test_queries_far_apart_for_their_reach_get_the_direct_sums(d):
     X = np.repeat(clumps(10_000, d) * 400 * d**0.5, 3, axis=0) + clumps(30_000, d, 1) / 3
-    tree, Q = compiled.Tree(X), X[::97] + 0.01
+    tree, Q = compiled.KDTree(X), X[::97] + 0.01
     gaps2 = cdist(Q, X, "sqeuclidean")
     expected = (gaps2 <= 1) @ np.c_[X, np.ones(len(X))]
     np.testing.assert_allclose(compiled.window_sums(tree, Q, 1), expected, rtol=1e-12, atol=1e-11)
@@ -57,7 +57,7 @@ def test_integer_points_on_the_rim_count_exactly(d):
     radius = 5.0 if d != 6 and d != 8 else 2.0
     gaps2 = cdist(X, X, "sqeuclidean")
     assert (gaps2 == radius**2).any()
-    found = compiled.window_sums(compiled.Tree(X), X, radius)
+    found = compiled.window_sums(compiled.KDTree(X), X, radius)
     np.testing.assert_array_equal(found, (gaps2 <= radius**2) @ np.c_[X, np.ones(len(X))])
 
 
@@ -65,11 +65,13 @@ def test_integer_points_on_the_rim_count_exactly(d):
 @pytest.mark.parametrize("kernel", reference.POWERS)
 @pytest.mark.parametrize("m", [3, 600], ids=["alone", "panels"])
 @pytest.mark.parametrize(("tolerance", "error"), [(1e-14, 1e-10), (2e-5, 1e-4)])
-def test_smooth_sums_are_the_direct_ones(d, kernel, m, tolerance, error):
+def test_smooth_sums_are_the_direct_ones(monkeypatch, d, kernel, m, tolerance, error):
+    monkeypatch.setattr(tuning, "SMALL_PAIRS", 0)
     X, weights = clumps(900, d), np.random.default_rng(1).uniform(1, 3, 900)
-    frame, field = KernelDensity(1.0, kernel).fit(X, sample_weight=weights).standardised()
+    standard = KernelDensity(1.0, kernel).fit(X, sample_weight=weights).standardised()
+    frame = standard.frame
     Q = X[:m] * 1.02
-    local = field.direct(frame.to_standard(Q), 2, tolerance)
+    local = standard.evaluate_directly(frame.to_standard(Q), 2, tolerance)
     expected = reference.values(X, Q[:20], 1.0, kernel, weights)
     density = np.exp(local.log_density)[:20, None]
     hessian = (local.hessian + local.gradient[:, :, None] * local.gradient[:, None])[:20]
@@ -85,17 +87,18 @@ def test_smooth_sums_are_the_direct_ones(d, kernel, m, tolerance, error):
 @pytest.mark.parametrize("d", [1, 2, 3])
 def test_the_lattice_reads_the_direct_sum_wherever_it_answers(d):
     X = clumps(20_000, d)
-    frame, field = KernelDensity(0.3).fit(X).standardised()
+    standard = KernelDensity(0.3).fit(X).standardised()
+    frame = standard.frame
     Q = frame.to_standard(np.vstack([X[:500], X[:1001] * 1.7]))
-    totals, slopes, bends = field.lattice_for(10**9).read(Q, 2, 2500.0)
+    totals, gradients, hessians = standard.engine(10**9).lattice.read(Q, 2, 2500.0)
     answered = ~np.isnan(totals)
     assert answered[:500].all()
     assert not answered.all()
-    expected = field.direct(Q[answered], 2, 1e-14)
-    log_density = np.log(totals[answered]) - field.log_normaliser
+    expected = standard.evaluate_directly(Q[answered], 2, 1e-14)
+    log_density = np.log(totals[answered]) - standard.log_normaliser
     np.testing.assert_allclose(log_density, expected.log_density, rtol=0, atol=2e-5)
-    np.testing.assert_allclose(slopes[answered], expected.gradient, rtol=0, atol=3e-4)
-    np.testing.assert_allclose(bends[answered], expected.hessian, rtol=0, atol=5e-3)
+    np.testing.assert_allclose(gradients[answered], expected.gradient, rtol=0, atol=3e-4)
+    np.testing.assert_allclose(hessians[answered], expected.hessian, rtol=0, atol=5e-3)
 
 
 @pytest.mark.parametrize("d", [2, 5, 12])
@@ -104,7 +107,7 @@ def test_the_thread_count_changes_no_bit(d):
 
     def results(n_jobs):
         with threads.limit(n_jobs):
-            tree = compiled.Tree(X)
+            tree = compiled.KDTree(X)
             return [
                 compiled.window_sums(tree, X, 0.7),
                 compiled.enclosing_radii(tree, X[:500], 100),

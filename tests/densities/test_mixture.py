@@ -77,9 +77,10 @@ def test_shift_is_the_em_step_and_climbs(case):
 
 def test_standard_coordinates_describe_the_same_density(case):
     mix, Q = case
-    frame, standard = mix.standardised()
+    standard = mix.standardised()
+    frame = standard.frame
     local = standard.evaluate(frame.to_standard(Q), 1)
-    assert standard.length_scale == pytest.approx(1)
+    assert standard.exported()["mixture"].length_scale == pytest.approx(1)
     assert_allclose(local.log_density - frame.log_volume, mix.score_samples(Q), rtol=1e-11)
     assert_allclose(frame.vectors(local.shift), mix.shift(Q), atol=1e-10)
 

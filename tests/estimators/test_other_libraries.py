@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from fastms import KernelDensity, MeanShift, ModalClustering
+from tests.estimators.every import every_estimator
 from tests.samples import mixture
 
 
@@ -39,6 +40,13 @@ def test_showing_a_model_computes_nothing(form, monkeypatch):
         assert "labels_" in dir(model)
     assert not computed
     assert "_tree" not in vars(model)
+
+
+@every_estimator
+def test_weights_can_be_routed(estimator):
+    with sklearn.config_context(enable_metadata_routing=True):
+        routing = estimator().set_fit_request(sample_weight=True).get_metadata_routing()
+    assert routing.consumes("fit", ["sample_weight"])
 
 
 def test_pipeline_routes_no_weights_to_mean_shift_unless_asked():

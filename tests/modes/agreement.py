@@ -15,8 +15,9 @@ def contract(X):
 def share_like_exact(model, X, weights, n_checked):
     """Against `exact=True`, which is far quicker than the reference and is tested against it."""
     exact = KernelDensity(model.bandwidth_, model.kernel, exact=True).fit(X, sample_weight=weights)
-    frame, field = exact.standardised()
+    standard = exact.standardised()
+    frame = standard.frame
     rows = np.arange(len(X)) if weights is None else np.flatnonzero(weights)
-    basins = find_basins(field, frame.to_standard(X[rows[:n_checked]]))
+    basins = find_basins(standard, frame.to_standard(X[rows[:n_checked]]))
     ends = frame.points(basins.modes)[basins.labels]
     return reference.share_at_their_modes(model, ends, rows[:n_checked])

@@ -7,16 +7,19 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastms import KernelDensity, ModalClustering
-from fastms.densities import costs
-from fastms.modes import find_basins, waves
-from fastms.modes.lookahead import Lookahead
-from fastms.modes.trails import Trails
+from fastms.engines import costs
+from fastms.modes import find_basins
+from fastms.modes.shortcuts.subsamples import SubsampledShift
+from fastms.modes.shortcuts.trajectories import TrajectoryCache
 from tests import reference
 from tests.modes.agreement import contract, share_like_exact
 from tests.samples import KINDS, LATTICE_CASES, case, mixture
 
 # A row of weight 0 may climb to a mode that is not reported.
 SEEDING_KINDS = [kind for kind in KINDS if kind != "zero weights"]
+
+
+LEAST_FOR_SHORTCUTS = 3064  # above three dimensions
 
 
 def count_labels(monkeypatch, owner, name, found_of=np.asarray):
@@ -59,7 +62,7 @@ def test_lattice_keeps_the_contract(monkeypatch, kind, d):
 def test_labelled_cells_agree_with_plain_mean_shift():
     X = mixture(20_000, 2)
     model = ModalClustering(0.6).fit(X)
-    assert model._atlas.cells is not None
+    assert model._index.cells is not None
     # The points farthest from their own modes lie in the tails and near the boundaries.
     rows = np.argsort(-np.linalg.norm(X - model.modes_[model.basins_], axis=1))[:1200:30]
     ends = reference.climb(X, X[rows], 0.6, tolerance=1e-5)
@@ -76,22 +79,22 @@ def test_labelled_cells_agree_with_plain_mean_shift():
         ("heavy tails", "triweight", 4),
     ],
 )
-def test_audited_shortcuts_keep_the_contract(kind, kernel, d):
-    X, h, weights = case(kind, 2 * waves.survey_size(d), d, kernel)
+def test_validated_shortcuts_keep_the_contract(kind, kernel, d):
+    X, h, weights = case(kind, 2 * LEAST_FOR_SHORTCUTS, d, kernel)
     model = ModalClustering(h, kernel).fit(X, sample_weight=weights)
     assert share_like_exact(model, X, weights, 1000) >= 0.995
 
 
-def test_trails_in_the_plane_keep_the_stricter_contract(monkeypatch):
-    looks = count_labels(monkeypatch, Trails, "look", lambda result: result[0])
-    X = mixture(waves.survey_size(2) + 3000, 2)
+def test_cached_trajectories_in_the_plane_keep_the_stricter_contract(monkeypatch):
+    looks = count_labels(monkeypatch, TrajectoryCache, "look", lambda result: result[0])
+    X = mixture(15_064, 2)
     model = ModalClustering(1.0, "biweight").fit(X)
     assert looks
     assert share_like_exact(model, X, None, 3000) >= 0.999
 
 
 def test_steps_on_a_subsample_keep_the_contract(monkeypatch):
-    labelled = count_labels(monkeypatch, Lookahead, "labels")
+    labelled = count_labels(monkeypatch, SubsampledShift, "labels")
     X = mixture(30_000, 6)
     model = ModalClustering(1.0).fit(X)
     assert sum(labelled) > len(X) / 2
@@ -131,19 +134,21 @@ def test_equal_heights_are_ordered_by_coordinates_and_not_by_rows(kernel, copies
 
 
 def test_only_the_modes_that_the_starts_reach_are_found():
-    frame, field = KernelDensity(1.0).fit([[0], [0], [9], [30]]).standardised()
-    basins = find_basins(field, frame.to_standard(np.array([[28.0], [1], [-50]])))
+    standard = KernelDensity(1.0).fit([[0], [0], [9], [30]]).standardised()
+    frame = standard.frame
+    basins = find_basins(standard, frame.to_standard(np.array([[28.0], [1], [-50]])))
     assert_allclose(frame.points(basins.modes), [[0], [30]], atol=1e-8)
     assert_array_equal(basins.labels, [1, 0, 0])
 
 
 def test_a_large_batch_of_given_starts_gets_the_exact_modes():
     X, starts = mixture(3000, 2), mixture(30_000, 2) + 0.3
-    frame, field = KernelDensity(0.5).fit(X).standardised()
-    exact_field = KernelDensity(0.5, exact=True).fit(X).standardised()[1]
+    standard = KernelDensity(0.5).fit(X).standardised()
+    frame = standard.frame
+    exact_standard = KernelDensity(0.5, exact=True).fit(X).standardised()
     starts = frame.to_standard(starts)
-    assert field.lattice_for(len(starts)).favours_cells(len(starts))
-    fast, exact = find_basins(field, starts), find_basins(exact_field, starts[:2000])
+    assert standard.engine(len(starts)).lattice.favours_cells(len(starts))
+    fast, exact = find_basins(standard, starts), find_basins(exact_standard, starts[:2000])
     gaps = np.linalg.norm(fast.modes[fast.labels[:2000]] - exact.modes[exact.labels], axis=1)
     assert np.mean(gaps < 0.01) >= 0.999
 

@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn import config_context
 
 import fastms
-from fastms import KernelDensity, MeanShift, MixtureDensity, ModalClustering
+from fastms import MeanShift, MixtureDensity, ModalClustering
 from tests.samples import mixture
 
 X = mixture(60, 2)

@@ -33,7 +33,7 @@ def main():
     folder.mkdir(exist_ok=True)
     for name, example in examples():
         most_bytes = 0 if name.endswith("graph") else 2**28
-        with patch("fastms.blocks.rows.MOST_STORED_BYTES", most_bytes):
+        with patch("fastms.core.tuning.MOST_STORED_BYTES", most_bytes):
             stored = dumps(example)
         both = dumps((stored, answers(pickle.loads(stored))))
         (folder / f"{name}.pickle.xz").write_bytes(lzma.compress(both))

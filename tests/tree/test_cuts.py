@@ -111,8 +111,8 @@ def test_significance_counts_weights_as_copies():
 def test_cuts_evaluate_nothing_again(model, monkeypatch):
     tree = model.tree_
     tree.cut(significance=1)
-    for name in ("evaluate", "counts"):
-        monkeypatch.setattr(type(tree._field), name, None)
+    for name in ("evaluate", "log_counts"):
+        monkeypatch.setattr(type(tree._density), name, None)
     for cut in ({"significance": 3}, {"n_clusters": 3}, {"prominence": 0.3}):
         assert tree.cut(**cut).max() == 2
 

@@ -1,0 +1,85 @@
+# The core's costs and tuning constants. Lengths are in bandwidths.
+# Requires: nothing
+
+cdef enum:
+    FEW_FEATURES = 6  # up to here, loops over features are unrolled and shells are held in columns
+    MOST_ISOLATED_FEATURES = 8  # beyond it, one query's moments no longer fit in registers
+    MOST_JACOBIAN_FEATURES = 12  # beyond it, squaring a Jacobian costs more than the steps it saves
+    BLOCK = 64  # rows a pass of the tile: their distances to a panel stay in the first cache
+    ROWS_AT_ONCE = 4  # with PANEL vectors each, their totals fill the registers
+    BATCH = 64  # points placed on the lattice together, so that their loads overlap
+    HASH_AHEAD = 32  # rows whose hash slots are prefetched together
+    QUERIES_PER_PASS = 4  # share one read of a shell, in the search for radii
+    # Sizes of tasks: long enough to hide the cost of starting one, short enough to share out.
+    ROWS_PER_TASK = 8192  # of a few operations each
+    READS_PER_TASK = 2048  # of the lattice
+    STEPS_PER_TASK = 512  # of climbs, or of searches among few sources
+    SEARCHES_PER_TASK = 64  # of a tree
+    MOST_QUERIES_PER_TASK = 4096  # of a walk
+    HUGE_PAGE = 1 << 18  # doubles; a task that fills one waits for no other's page fault
+    NODES_PER_CLAIM = 64  # a thread takes node numbers in runs, to touch the counter seldom
+    RUN_ROWS = 64  # a node this small costs less to scan than to search
+    OPENED_ROWS = 96  # the same, when its rows are copied into columns
+    MOST_GROUP_SIZE = 256  # queries that share one shell; their totals stay in the second cache
+    LEAST_PANEL_QUERIES = 8  # fewer leave most lanes of a panel empty
+    NODES_AT_THE_REACH = 20  # about so many nodes share the error allowed in a mean-shift step
+    FEW_PAIRS = 256  # sources times neighbours, below which a tree of the queries does not pay
+    # The cost of a query searched singly, in sources of a panel: to start, and for each source.
+    SINGLE_START = 800
+    SINGLE_SOURCE = 12
+    SHELL_PARTS = 4  # a flow's shell is this many times as thick as the next
+    FEW_SHELL_ROWS = 48  # a flow's shell this small is not worth thinning
+
+cdef double MARGIN = 1e-11  # bounds are widened by this share, far more than their rounding
+cdef double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.04  # too short for a user to notice
+# In arithmetic operations. Below the first, waking threads costs more than they save. Below the
+# second, a job runs on one thread for a while after threads have had to wait for a busy core.
+cdef double LEAST_SHARED_WORK = 1e5, SHORT_WORK = 1e8
+cdef double STEP_TOLERANCE = 1e-3  # sums this rough serve only for steps, and may use float32
+cdef double LEAST_UNSCALED_LOG_SUM = -100  # below it, Gaussian sums must be rescaled
+# In bandwidths. Splitting a group of queries this narrow drops few sources.
+cdef double TIGHT_GAUSSIAN_GROUP = 1.2, TIGHT_COMPACT_GROUP = 0.25
+cdef double WIDEST_GROUP = 1e4  # offsets from a group's centre lose four digits at this radius
+# Epanechnikov flows, in bandwidths or as ratios.
+cdef double WIDEST_SHELL = 0.25, THINNEST_SHELL = 1e-6  # the latter is far above rounding
+cdef double OVERSTEP = 1e-9  # how far a step may carry a line past a rim
+cdef double REST_SHIFT = 1e-9  # a line with a shorter mean shift is at rest
+cdef double CHORD_ERROR = 1e-5  # of a step from its chord; it may be twice as far from the polyline
+cdef double DOWNHILL_CHANGE = 1e-3  # of the velocity in one step, so that two Taylor terms suffice
+cdef double GRAZING_ANGLE = 1e-5  # a rim met at a smaller angle gives an ill-conditioned constraint
+
+
+cdef inline double column_split_cost(double n_points, double n_nodes) noexcept nogil:
+    """Of pruning a shell in columns once more, in pairs of a query and a source."""
+    return 6 * n_points + 100 * n_nodes + 2000
+
+
+cdef inline bint wide_split_pays(double count, double kept) noexcept nogil:
+    """With many features, gathering a source costs as much as 40 lanes."""
+    return not count * (1 - kept) < 40
+
+
+cdef inline bint split_pays(double count, double size, double kept, int d) noexcept nogil:
+    """With few features: if the shell is large for the queries, and the last split shrank it."""
+    return not (size < 256 * count or (d > 4 and kept > 0.75))
+
+
+cdef inline double pair_cost(int d, int order) noexcept nogil:
+    """Nanoseconds for one query and one source in float64."""
+    return 0.5 + 0.05 * d * order * order
+
+
+cdef inline double isolated_cost(double sources, int d, int order, bint floats) noexcept nogil:
+    """Nanoseconds for one query. The last term is for sources beyond the second cache."""
+    cdef double pair = pair_cost(d, order) * (0.45 if floats else 1)
+    return 200 + sources * (0.15 + pair) + 0.08 * max(sources * d - 2e5, 0.0)
+
+
+cdef inline double panel_cost(double lanes, int d, int order, bint floats) noexcept nogil:
+    """Nanoseconds for one source: to gather it, and for every lane, used or not."""
+    return 5 + pair_cost(d, order) * (0.4 if floats else 1) * lanes
+
+
+cdef inline bint dense_sum_pays(long long pairs, long long lanes, long long d) noexcept nogil:
+    """Whether a product over all lanes costs less than adding each pair in a window singly."""
+    return pairs * (d + 40) > lanes * (d + 4) // 3

@@ -1,0 +1,69 @@
+"""Costs and tuning constants: they trade time and memory, within the accuracy contract.
+
+The core's own are in `base/tuning.pxi`. No choice reads a clock or the thread count. A size in
+values counts float64 numbers.
+"""
+
+# The share of a sum that a k-d tree may drop. From 1e-6 up it may also work in float32.
+EXACT_TOLERANCE = 1e-14
+VALUE_TOLERANCE = 2e-5
+STEP_TOLERANCE = 3e-3
+# The share by which a coreset or a moment summary may miss. With a tree's, it is under 1e-4.
+APPROXIMATION_TOLERANCE = 7e-5
+
+# Choosing an engine. A small problem takes the direct float64 sum.
+SMALL_ROWS = 2048
+SMALL_CLIMB_ROWS = 256
+SMALL_PAIRS = 2**24
+PROBE_ROWS = 4096
+CROWDED_WINDOW = 2000  # rows, from which flat windows beat the tile for the Epanechnikov kernel
+STEPS_A_CLIMB = 12
+LEAST_CLIMBS_A_CELL = 0.25  # below it, labelling the lattice's cells does not pay
+MOST_SUBSPACE_AXES = 16
+# Nanoseconds on one core with AVX-512; only their ratios matter. The tables go by dimension.
+TREE_QUERY, TREE_PAIR, LATTICE_START = 200, 0.4, 4e5
+SPREAD_ROW = {1: 4, 2: 8, 3: 45}
+SMOOTH_BRICK = {1: 1e3, 2: 2e4, 3: 8e5}
+BRICKS_IN_REACH = {1: 2.2, 2: 4, 3: 6}
+LEAST_LATTICE_BYTES, MOST_LATTICE_BYTES = 2**27, 2**30
+
+# Temporary arrays.
+CACHE_VALUES = 2**17  # stay in the cache
+BATCH_VALUES = 2**22  # repay a call, and still bound the memory
+LATTICE_QUERIES = 2**17
+HESSIAN_VALUES = 2**20
+SADDLE_VALUES = 2**16
+BOX_ROWS, BOX_PAIRS = 2**14, 2**12
+MIXTURE_ROWS = 128  # so that a product with a large matrix repays reading it
+
+# Rows in blocks. Dask's workers free memory at once, so small blocks would cause page faults.
+BLOCK_VALUES, DASK_BLOCK_VALUES = 2**20, 2**23
+# A batch of climbs costs many rounds, so it is a chunk or this share of the rows, up to a bound.
+DASK_BATCH_SHARE, DASK_BATCH_VALUES = 1 / 4, 2**19
+DASK_FAN_IN = 4
+# What rows and their k-d tree may take: of scikit-learn's `working_memory` for a memory map, of
+# one process for Dask, or of a cluster's memory.
+EASILY_LOADED, MOST_LOADED = 0.5, 4
+LOCAL_BYTES, CLUSTER_SHARE = 2**28, 0.4
+SUBSAMPLED_VALUES = 2**23
+GATHERED_VALUES = 2**25  # for the flows of an Epanechnikov estimate
+QUANTILE_ROWS, QUANTILE_VALUES = 2**16, 2**21  # for MeanShift's default bandwidth
+CORESET_ROWS = 2**18
+MOST_STORED_BYTES = 2**28
+SUMMARY_BYTES = 2**27  # beyond what the widest boxes take
+SUMMARY_BOXES = 2**20  # counted in one pass
+SUMMARY_RUN_ROWS = 2**23
+
+# Climbs.
+FIRST_BAND, BANDS = 256, 12  # of the lattice's corners
+PILOT_CLIMBS = 64
+LEAST_PILOT_PAIRS = 2**20
+BATCH_GROWTH = 3
+LEAST_SAVING = 0.15  # of the steps, to repay searching the trajectory cache
+MOST_SEARCHED_FEATURES = 50  # beyond it, a search of that cache reads all of it
+SUBSAMPLE_RATIO, LEAST_SUBSAMPLE = 4, 500
+LEAST_SUBSAMPLE_YIELD = 0.25
+MANY_FLAT_CLIMBS = 4096  # from here on, not every step looks for climbs that have met
+MANY_BLURRED = 2**15  # from here on, points merge by grid cells
+# Beyond these dimensions, Hessians are measured along a few directions only.
+SADDLE_HESSIAN_FEATURES, FLOW_HESSIAN_FEATURES = 12, 16

@@ -1,0 +1,103 @@
+"""The rows and weights of a fit. One pass checks them, and notes what later stages need."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fastms import _validation
+from fastms._types import Floats, Indices
+from fastms.core import tuning
+from fastms.data.groups import without_rounding
+from fastms.data.sample import Sample
+from fastms.data.source import Source
+
+
+class Tally(NamedTuple):
+    """What some weights add up to. Their sum is taken over the heaviest, so it cannot overflow."""
+
+    n_positive: int
+    lightest: float  # of the positive ones
+    heaviest: float
+    relative_sum: float
+    whole: bool
+
+    def as_counts(self, weights: Floats) -> Floats:
+        """Weights as observations: whole ones as they are, others scaled to average 1."""
+        if self.whole:
+            return weights
+        return weights / self.heaviest * (self.n_positive / self.relative_sum)
+
+    def as_weights(self, counts: Floats) -> Floats:
+        if self.whole:
+            return np.rint(counts)
+        return without_rounding(counts * (self.relative_sum / self.n_positive) * self.heaviest)
+
+
+class Scan(NamedTuple):
+    probe: Floats  # up to PROBE_ROWS rows, spread over all of them
+    probe_weights: Floats
+    pivot: Floats  # the first of the heaviest rows
+    tally: Tally
+
+
+class Dataset:
+    """Held rows are checked already."""
+
+    def __init__(self, source: Source, scan: Scan | None = None) -> None:
+        self.source = source
+        self.n, self.d = source.shape
+        of_block = partial(_scan, probe_rows(self.n), source.held is None)
+        self.scan = scan or source.reduce(of_block, _add_scans)
+        self.probe, self.pivot, self.tally = Sample(*self.scan[:2]), *self.scan[2:]
+        _validation.check_heaviest(self.tally.heaviest)
+
+    def as_counts(self) -> Source:
+        return self.source.transformed(partial(_as_counts, self.tally))
+
+
+def probe_rows(n: int) -> Indices:
+    """Up to PROBE_ROWS rows, spread over all of them with no period."""
+    if n <= tuning.PROBE_ROWS:
+        return np.arange(n)
+    places = np.arange(tuning.PROBE_ROWS)
+    return ((places + places * 0.6180339887 % 1) * (n / tuning.PROBE_ROWS)).astype(np.int64)
+
+
+def checked_rows(X: np.ndarray) -> np.ndarray:
+    return _validation.finite_array(X, "X", dtype=[np.float64, np.float32])
+
+
+def _as_counts(tally: Tally, block: Sample) -> Sample:
+    counts = None if block.weights is None else tally.as_counts(block.weights)
+    return Sample(block.points, counts, block.start)
+
+
+def _scan(probed: Indices, check: bool, block: Sample) -> Scan:
+    X, weights = checked_rows(block.points) if check else block.points, block.weights
+    first, end = np.searchsorted(probed, [block.start, block.start + block.n])
+    rows = probed[first:end] - block.start
+    probe = X[rows].astype(np.float64, copy=False)
+    if weights is None:
+        tally = Tally(block.n, 1.0, 1.0, block.n, True)
+        return Scan(probe, np.ones(len(rows)), X[0].astype(np.float64), tally)
+    if check:
+        _validation.check_weight_values(weights)
+    top, positive = weights.argmax(), weights > 0
+    tally = Tally(
+        int(np.count_nonzero(positive)),
+        float(weights.min(where=positive, initial=np.inf)),
+        float(weights[top]),
+        float((weights / (weights[top] or 1)).sum()),
+        bool((weights == np.rint(weights)).all()),
+    )
+    return Scan(probe, weights[rows], X[top].astype(np.float64), tally)
+
+
+def _add_scans(parts: list[Scan]) -> Scan:
+    probes, probe_weights, pivots, tallies = zip(*parts, strict=True)
+    n_positive, lightest, heaviest, sums, whole = map(np.array, zip(*tallies, strict=True))
+    top = heaviest.argmax()
+    relative_sum = (sums * (heaviest / (heaviest[top] or 1))).sum()
+    tally = Tally(int(n_positive.sum()), lightest.min(), heaviest[top], relative_sum, all(whole))
+    return Scan(np.concatenate(probes), np.concatenate(probe_weights), pivots[top], tally)

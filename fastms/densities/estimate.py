@@ -1,0 +1,133 @@
+"""The kernel density estimate in standard coordinates, where the bandwidth is 1."""
+
+import math
+from copy import copy
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from fastms._stored import Uncached
+from fastms._types import Floats, Mask
+from fastms.core import tuning
+from fastms.data.dataset import Dataset, Tally
+from fastms.data.rows import Rows
+from fastms.data.sample import Sample, as_rows
+from fastms.densities.frame import Frame, frame_for
+from fastms.densities.standard import StandardDensity
+from fastms.engines.base import Engine, Local
+from fastms.engines.choice import Engines
+from fastms.engines.kdtree import KDTreeEngine
+from fastms.engines.kernels import Kernel
+from fastms.engines.subspace import Subspace
+
+
+class KernelEstimate(Uncached, StandardDensity):
+    """`count_unit` is the number of observations that a weight of 1 in the rows stands for."""
+
+    def __init__(self, frame: Frame, kdtree: KDTreeEngine, count_unit: float = 1.0) -> None:
+        self.frame, self.engines, self.count_unit = frame, Engines(kdtree), count_unit
+        self.rows, self.sample, self.d = kdtree.rows, kdtree.sample, kdtree.d
+        self.kernel, self.exact, self.log_normaliser = (
+            kdtree.kernel,
+            kdtree.exact,
+            kdtree.log_normaliser,
+        )
+        self.smoothness, self.detail = self.kernel.smoothness, self.kernel.detail
+
+    @classmethod
+    def fit(cls, dataset: Dataset, bandwidth: Any, kernel: Kernel, exact: bool) -> KernelEstimate:
+        """At a checked bandwidth. It copies rows that are held."""
+        probe = dataset.probe.counted().points
+        frame = frame_for(probe if len(probe) else dataset.pivot[None], bandwidth)
+        return cls.in_frame(dataset, frame, kernel, exact)
+
+    @classmethod
+    def in_frame(
+        cls, dataset: Dataset, frame: Frame, kernel: Kernel, exact: bool
+    ) -> KernelEstimate:
+        tally = dataset.tally
+        lightest, heaviest = tally.as_counts(np.array([tally.lightest, tally.heaviest]))
+        unit = float(max(lightest, 1e-100 * heaviest))  # the lightest, unless sums would overflow
+        rows = Rows.transformed(dataset, partial(_standardised, frame, tally, unit))
+        return cls(frame, KDTreeEngine(rows, kernel, bool(exact)), unit)
+
+    def of(self, points: Floats, weights: Floats | None) -> KernelEstimate:
+        """An estimate of other standard rows, with this kernel."""
+        kdtree = KDTreeEngine(Rows.of(points, weights), self.kernel, self.exact)
+        return KernelEstimate(Frame.identity(points.shape[1]), kdtree, self.count_unit)
+
+    def evaluate(self, points: Floats, order: int, share: float | None = None) -> Local:
+        return self.engines.choose(len(points)).evaluate(as_rows(points), order, share)
+
+    def evaluate_directly(self, points: Floats, order: int, share: float | None = None) -> Local:
+        return self.engines.kdtree.evaluate(as_rows(points), order, share)
+
+    def inexact(self, points: Floats) -> Mask:
+        return self.engines.choose(len(points)).inexact(points)
+
+    def engine(self, n_climbs: int) -> Engine:
+        return self.engines.choose(n_climbs, climbs=True)
+
+    @cached_property
+    def reduced(self) -> Reduced | None:
+        found = self.engines.subspace()
+        return found and Reduced(self, *found)
+
+    def rough(self) -> KernelEstimate:
+        if (engines := self.engines.rough()) is None:
+            return self
+        other = copy(self)
+        other.engines = engines
+        return other
+
+    def log_counts(self, points: Floats) -> tuple[Floats, float]:
+        logs = self.engines.choose(len(points)).log_counts(as_rows(points))
+        return logs + math.log(self.count_unit), self.kernel.deviation(self.d)
+
+    def covering_points(self, known: Floats) -> Floats:
+        return self.engines.kdtree.covering_points()
+
+    def exported(self) -> dict[str, Any]:
+        return {
+            "kind": "estimate",
+            "frame": (self.frame.origin, self.frame.scale),
+            "kernel": self.kernel.name,
+            "exact": self.exact,
+            "count_unit": self.count_unit,
+            "rows": self.engines.kdtree.exported(),
+        }
+
+
+class Reduced:
+    """A Gaussian estimate whose rows lie in a subspace, as `density` in its coordinates."""
+
+    def __init__(self, full: KernelEstimate, subspace: Subspace, distinct_inside: Floats) -> None:
+        assert full.sample
+        # Not `full` itself, which holds this object: a cycle would keep the rows in memory.
+        self._full, self._subspace = full.engines.kdtree, subspace
+        places = full.sample.distinct[1]
+        inside = distinct_inside[places]
+        inside[places < 0] = self.project(full.sample.points[places < 0])
+        self.density = full.of(inside, full.sample.weights)
+
+    def project(self, points: Floats) -> Floats:
+        """Points that climb as these do. From far across it, the rows' small offsets matter."""
+        inside, gaps2 = self._subspace.project(points)
+        if len(far := np.flatnonzero(gaps2 > 1)):
+            stepped = points[far] + self._full.evaluate(points[far], 1).shift
+            inside[far] = self._subspace.project(stepped)[0]
+        return inside
+
+    def lift(self, inside: Floats) -> tuple[Floats, Floats]:
+        """The highest point of the full estimate across each of these, and its log density."""
+        points = self._subspace.lift(inside)
+        points += self._subspace.across(
+            self._full.evaluate(points, 1, tuning.EXACT_TOLERANCE).shift
+        )
+        return points, self._full.evaluate(points, 0, tuning.EXACT_TOLERANCE).log_density
+
+
+def _standardised(frame: Frame, tally: Tally, unit: float, block: Sample) -> Sample:
+    weights = None if block.weights is None else tally.as_counts(block.weights) / unit
+    return Sample(frame.to_standard(block.points), weights, block.start)

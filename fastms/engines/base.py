@@ -1,0 +1,77 @@
+"""What an engine offers. Stages ask it what it can do, never what class it is."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fastms._types import Floats
+from fastms.data.sample import Sample, as_rows
+from fastms.engines.spline import Lattice
+
+NOT_ASKED: Floats = np.empty(0)
+
+
+class Local(NamedTuple):
+    """A density f around each of n points. Where f is 0, the log is −inf and the rest is 0.
+
+    Attributes
+    ----------
+    log_density : ndarray of shape (n,)
+    shift : ndarray of shape (n, d)
+        A step that never lowers f. It is needed from order 1.
+    gradient : ndarray of shape (n, d)
+        ∇ log f. It is needed from order 1.
+    hessian : ndarray of shape (n, d, d)
+        ∇² log f. It is needed at order 2.
+    """
+
+    log_density: Floats
+    shift: Floats = NOT_ASKED
+    gradient: Floats = NOT_ASKED
+    hessian: Floats = NOT_ASKED
+
+
+class Step(NamedTuple):
+    log_density: Floats
+    shift: Floats
+    rate_bound: Floats  # on how much the iteration can stretch any direction here
+    jacobian: Floats | None = None  # of the shift
+
+
+class Engine:
+    """The plainest engine: a function that evaluates a density in d dimensions."""
+
+    unit = 1.0  # the size of the density's features
+    smoothness = math.inf  # how many continuous derivatives it has
+    climbs_exactly = True
+    has_jacobian = False
+    height_noise = 1e-11  # in the log density of a precise step
+    sources_a_step = 0  # the rows that one step may sum, which shortcuts would save
+    log_normaliser = 0.0  # the log of the sum of kernels, less that of the density
+    lattice: Lattice | None = None  # whose cells can be labelled
+
+    def __init__(self, evaluate: Callable[[Floats, int], Local], d: int) -> None:
+        self._evaluate, self.d = evaluate, d
+
+    @property
+    def rippled(self) -> bool:
+        """Whether climbs pass many saddles closely, so that long steps would go astray."""
+        return False
+
+    def evaluate(self, points: Floats, order: int) -> Local:
+        return self._evaluate(points, order)
+
+    def step(self, points: Floats, curved: bool, precise: bool, floors: Floats | None) -> Step:
+        """With the Jacobian if `curved`. `floors` are lower bounds on the log density."""
+        local = self.evaluate(points, 1)
+        return Step(local.log_density, as_rows(local.shift), np.full(len(points), np.inf))
+
+    def window_sums(self, queries: Floats, radius: float) -> Floats:
+        """Rows (Σ w x, Σ w) within the radius. An engine of smoothness 0 must offer them."""
+        raise NotImplementedError
+
+    def subsamples(self) -> Iterator[tuple[Sample, float]]:
+        """Subsamples for Gaussian steps, the smallest first, each with its share of the weight."""
+        return iter(())

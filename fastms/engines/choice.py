@@ -1,0 +1,64 @@
+"""The one place where an engine is chosen."""
+
+from copy import copy
+
+from fastms._types import Floats
+from fastms.core import tuning
+from fastms.engines.coreset import CoresetEngine
+from fastms.engines.kdtree import KDTreeEngine
+from fastms.engines.kernels import Kernel
+from fastms.engines.lattice import LatticeEngine
+from fastms.engines.spline import Lattice
+from fastms.engines.subspace import Subspace, find_subspace
+
+
+def may_use_lattice(kernel: Kernel, exact: bool, d: int) -> bool:
+    return kernel.separable and not exact and d <= 3
+
+
+class Engines:
+    """Those of one kernel estimate. The lattice is built when first chosen."""
+
+    def __init__(self, kdtree: KDTreeEngine) -> None:
+        self.kdtree = kdtree
+        self._lattice: LatticeEngine | None = None
+        self._may_spread = may_use_lattice(kdtree.kernel, kdtree.exact, kdtree.d)
+        # Rows in blocks are spread at once, so that the lattice travels to the tasks.
+        if not kdtree.rows.held and (lattice := self.choose(kdtree.n, climbs=True).lattice):
+            self.kdtree = CoresetEngine(kdtree.rows, lattice)
+            self._lattice = LatticeEngine(lattice, self.kdtree)
+
+    def choose(self, n_queries: int, climbs: bool = False) -> KDTreeEngine | LatticeEngine:
+        """The cheapest engine for that many evaluations, or for that many `climbs`."""
+        kdtree, n = self.kdtree, self.kdtree.n
+        few_rows = tuning.SMALL_CLIMB_ROWS if climbs else tuning.SMALL_ROWS
+        if not self._may_spread or (n <= few_rows and n_queries * n <= tuning.SMALL_PAIRS):
+            return kdtree
+        if climbs:
+            n_queries = tuning.STEPS_A_CLIMB * max(n_queries, n)
+        if not kdtree.survey.favours_lattice(n_queries):
+            return kdtree
+        if self._lattice is None:
+            if (masses := kdtree.masses()) and len(masses.keys):
+                self._lattice = LatticeEngine(Lattice(masses), kdtree)
+            else:
+                self._may_spread = False
+        return self._lattice or kdtree
+
+    def subspace(self) -> tuple[Subspace, Floats] | None:
+        """One in which climbs would be cheaper, and the distinct rows' coordinates in it."""
+        kdtree = self.kdtree
+        wanted = kdtree.sample and kdtree.d > 3 and not kdtree.climbs_exactly
+        return (
+            find_subspace(kdtree.distinct().points) if wanted and kdtree.kernel.separable else None
+        )
+
+    def rough(self) -> Engines | None:
+        """The same engines, where sums off the lattice are never checked against the rows."""
+        if not self.kdtree.is_approximate:
+            return None
+        other = copy(self)
+        other.kdtree = copy(self.kdtree)
+        other.kdtree.strict = False
+        other._lattice = self._lattice and LatticeEngine(self._lattice.lattice, other.kdtree)
+        return other

@@ -1,0 +1,52 @@
+"""The cost model that compares the lattice with the k-d tree. Its constants are in `tuning`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastms._types import Floats
+from fastms.core import compiled, tuning
+
+
+class Survey(NamedTuple):
+    """What a few of the rows say about all n of them."""
+
+    n: int
+    d: int
+    bricks: float  # that hold a row
+    neighbours: float  # of a row, that a tree would visit
+
+    @property
+    def brick_nodes(self) -> int:
+        return compiled.BRICK_SIDE**self.d
+
+    @property
+    def most_bricks(self) -> int:
+        allowed = min(tuning.LEAST_LATTICE_BYTES + 8 * self.n * self.d, tuning.MOST_LATTICE_BYTES)
+        return allowed // (8 * self.brick_nodes)
+
+    def favours_lattice(self, n_queries: int) -> bool:
+        """An estimate is asked again and again, so even one query counts as several sweeps."""
+        lattice = (
+            tuning.LATTICE_START
+            + self.n * tuning.SPREAD_ROW[self.d]
+            + self.bricks * tuning.SMOOTH_BRICK[self.d]
+        )
+        tree = max(n_queries, 4 * self.n) * (tuning.TREE_QUERY + tuning.TREE_PAIR * self.neighbours)
+        return lattice < tree and self.bricks <= self.most_bricks
+
+    def slabs(self, n_rows: int) -> int:
+        """Into how many lattices to spread these rows: each must be worth adding to the rest."""
+        worth = n_rows * tuning.SPREAD_ROW[self.d] / (30 * self.bricks * self.brick_nodes + 3e5)
+        return 2 ** int(np.clip(np.log2(worth), 1, 5))
+
+
+def survey(probe: Floats, n: int) -> Survey:
+    m, d = probe.shape
+    width = compiled.BRICK_CELLS / compiled.CELLS_PER_BANDWIDTH
+    counts = np.bincount(compiled.group_rows(np.floor(probe / width))[1])
+    # A brick that the probe met once stands for others that it missed.
+    once, twice = np.count_nonzero(counts == 1), np.count_nonzero(counts == 2)
+    missed = min(once * (once - 1) / (2 * twice + 2), once * (n / m - 1))
+    shared = (counts * (counts - 1)).sum() / max(m * (m - 1), 1)
+    return Survey(n, d, len(counts) + missed, n * min(1.0, shared * tuning.BRICKS_IN_REACH[d]))

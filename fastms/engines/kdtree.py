@@ -1,0 +1,202 @@
+"""Sums over k-d trees of the rows and the queries, as in Gray and Moore's dual-tree method.
+
+Nodes that add less than a set share of a sum are dropped. At the least share this is the direct
+float64 sum. It serves every kernel and dimension, and is what other engines fall back on.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from fastms._stored import Uncached
+from fastms._types import Floats, Mask
+from fastms.core import compiled, tuning
+from fastms.data.rows import Rows
+from fastms.data.sample import Sample
+from fastms.data.source import joined, total
+from fastms.engines import costs
+from fastms.engines.base import Engine, Local, Step
+from fastms.engines.kernels import Kernel
+from fastms.engines.parabolas import is_crowded, parabola_sums
+from fastms.engines.spline import Masses, add_masses, spread
+from fastms.engines.sums import Sums, add_sums, reciprocal, sum_over
+
+
+class KDTreeEngine(Uncached, Engine):
+    is_approximate = False  # it has rough sums, for a copy that is not `strict`
+    strict = True
+
+    def __init__(self, rows: Rows, kernel: Kernel, exact: bool, n: int = 0) -> None:
+        """`n` is given if the rows stand for more."""
+        self.rows, self.kernel, self.exact = rows, kernel, exact
+        self.n = self.sources_a_step = n or rows.n
+        self.d, self.unit, self.smoothness = rows.d, kernel.deviation(rows.d), kernel.smoothness
+        self.sample = None if n else rows.held  # all the rows, if they are in memory
+        self.climbs_exactly = exact or self.n <= tuning.SMALL_CLIMB_ROWS
+        self.has_jacobian = self.d <= compiled.JACOBIAN_FEATURES
+        self.log_normaliser = math.log(rows.total_weight) + kernel.log_integral(self.d)
+
+    def evaluate(self, points: Floats, order: int, share: float | None = None) -> Local:
+        """`share` is how much of a large problem's sums may be dropped."""
+        sums = self._values(points, order, self._tolerance(len(points), share))
+        log_density = self._log_density(sums)
+        if order == 0:
+            return Local(log_density)
+        kernel, inverse = self.kernel, reciprocal(sums.kernel)
+        gradient = sums.first * (kernel.a * inverse)[:, None]
+        shift = gradient if kernel.separable else sums.first * reciprocal(sums.profile)[:, None]
+        if order == 1:
+            return Local(log_density, shift, gradient)
+        hessian = sums.second
+        hessian *= (kernel.b * inverse)[:, None, None]
+        hessian -= gradient[:, :, None] * gradient[:, None, :]
+        np.einsum("kii->ki", hessian)[:] -= (kernel.a * sums.profile * inverse)[:, None]
+        return Local(log_density, shift, gradient, hessian)
+
+    def step(self, points: Floats, curved: bool, precise: bool, floors: Floats | None) -> Step:
+        exact = precise or self.climbs_exactly
+        if floors is not None:
+            floors = floors + (self.log_normaliser - 0.1)  # a long step may lose a little height
+        tolerance = tuning.EXACT_TOLERANCE if exact else tuning.STEP_TOLERANCE
+        sums = self.sums(points, 1 + curved, tolerance, floors)
+        inverse = reciprocal(sums.profile)
+        shift, jacobian = sums.first * inverse[:, None], None
+        if curved:
+            jacobian = sums.second
+            jacobian *= (self.kernel.b / self.kernel.a * inverse)[:, None, None]
+            jacobian -= np.eye(self.d)
+            # A compact kernel's term needs another sum. It vanishes with the shift, at a mode.
+            if self.kernel.separable:
+                jacobian -= shift[:, :, None] * shift[:, None, :]
+        bounds = self.kernel.rate_bounds(sums.scatter * inverse)
+        return Step(self._log_density(sums), shift, bounds, jacobian)
+
+    def log_counts(self, points: Floats) -> Floats:
+        """log Σ w k and log Σ w k², as two rows."""
+        return np.array(self.sums(points, 0, self._tolerance(len(points), None)).log_counts())
+
+    def inexact(self, points: Floats) -> Mask:
+        """Where a log density may be off by 1e-6."""
+        return np.ones(len(points), bool)
+
+    def window_sums(self, queries: Floats, radius: float) -> Floats:
+        return self.rows.ask(partial(_window_sums, queries, radius), total, len(queries))
+
+    def subsamples(self) -> Iterator[tuple[Sample, float]]:
+        for level in range(12 * self.kernel.separable, 0, -1):
+            size = self.rows.n_distinct / tuning.SUBSAMPLE_RATIO**level
+            if size >= tuning.LEAST_SUBSAMPLE:
+                yield self.rows.subsample(share := size / self.rows.total_weight), share
+
+    def sums(
+        self, queries: Floats, order: int, tolerance: float, log_floors: Floats | None = None
+    ) -> Sums:
+        """`log_floors` are lower bounds on the logs of the sums."""
+
+        def one_round(batch: slice) -> Sums:
+            floors = None if log_floors is None else log_floors[batch]
+            arguments = queries[batch], self.kernel, order, tolerance, floors
+            of_block = partial(_sums, self.rows.total_weight, *arguments)
+            return self.rows.ask(of_block, add_sums, len(arguments[0]), not self.is_approximate)
+
+        size = max(tuning.BATCH_VALUES // (5 + self.d**order), 1)  # for what blocks send back
+        if self.rows.held or len(queries) <= size:
+            return one_round(slice(None))
+        return joined([one_round(slice(at, at + size)) for at in range(0, len(queries), size)])
+
+    @cached_property
+    def rippled(self) -> bool:
+        """Whether the rows lie on a grid that the kernel does not smooth away."""
+        probe = self.rows.probe.points
+        gaps = np.diff(np.sort(probe[np.argsort(compiled.hash_rows(probe))[:256]], axis=0), axis=0)
+        steps = gaps.min(axis=0, where=gaps > 1e-9, initial=np.inf) / self.unit
+        return bool(((steps >= self.kernel.ripple_spacing) & (steps <= 6)).any())
+
+    @cached_property
+    def survey(self) -> costs.Survey:
+        survey = costs.survey(self.rows.probe.points, self.n)
+        # Rounds cost so much more than sums in memory that any lattice that fits is cheaper.
+        in_rounds = not self.rows.held and self.n > tuning.PROBE_ROWS
+        return survey._replace(neighbours=math.inf) if in_rounds else survey
+
+    def masses(self) -> Masses | None:
+        """The rows spread on a lattice, or None if they need too many bricks."""
+        survey = self.survey
+        # Adding a block's lattice to the rest must cost less than spreading the block.
+        least_rows = int(survey.bricks * survey.brick_nodes)
+        return self.rows.source.reduce(partial(spread, survey), partial(_add, survey), least_rows)
+
+    def distinct(self) -> Sample:
+        """The distinct rows of positive weight, in memory."""
+        if not self.rows.held and self.rows.n * self.d > tuning.GATHERED_VALUES:
+            raise TypeError(
+                "This needs the rows of the density in memory, but it was fitted on a large Dask "
+                "array or memory map. Fit it on np.array(X) if that fits."
+            )
+        return _in_range((self.rows.held or self.rows.gathered()).distinct[0])
+
+    def covering_points(self) -> Floats:
+        """Enough of the rows to find every mode from."""
+        return (self.rows.held or self.distinct()).points
+
+    def exported(self) -> dict[str, Any]:
+        """The rows, as a pickle holds them."""
+        if (dataset := self.rows.dataset) and (arrays := dataset.source.reference()):
+            scan = dataset.scan._replace(tally=tuple(dataset.tally))  # type: ignore[arg-type]
+            return {"form": "dask", **arrays, "scan": tuple(scan)}
+        rows = self.rows.held or self.rows.gathered()
+        return {"form": "rows", "points": rows.points, "weights": rows.weights}
+
+    def _values(self, points: Floats, order: int, tolerance: float) -> Sums:
+        may_be_flat = self.smoothness == 0 and self.d <= 3 and self.sample
+        if (
+            may_be_flat
+            and tolerance > tuning.EXACT_TOLERANCE
+            and is_crowded(self.distinct(), points)
+        ):
+            return parabola_sums(self.distinct(), points, order, tolerance)
+        return self.sums(points, order, tolerance)
+
+    def _tolerance(self, n_queries: int, share: float | None) -> float:
+        small = n_queries * self.n <= tuning.SMALL_PAIRS
+        if self.exact or (small and (share is None or self.n <= tuning.SMALL_ROWS)):
+            return tuning.EXACT_TOLERANCE
+        return share or tuning.VALUE_TOLERANCE
+
+    def _log_density(self, sums: Sums) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(sums.kernel) - sums.nearest / 2 - self.log_normaliser
+
+
+def _in_range(sample: Sample) -> Sample:
+    if sample.largest >= 1e150:
+        raise ValueError("The bandwidth is too small: X spans more than 1e150 of them.")
+    return sample
+
+
+def _sums(
+    total_weight: float,
+    queries: Floats,
+    kernel: Kernel,
+    order: int,
+    tolerance: float,
+    log_floors: Floats | None,
+    sample: Sample,
+) -> Sums:
+    """A block may drop its own share of what the whole sum may."""
+    if log_floors is not None:
+        log_floors = log_floors + math.log(sample.total_weight / total_weight)
+    return sum_over(_in_range(sample), queries, kernel, order, tolerance, log_floors)
+
+
+def _window_sums(queries: Floats, radius: float, sample: Sample) -> Floats:
+    return _in_range(sample).window_sums(queries, radius)
+
+
+def _add(survey: costs.Survey, parts: list[Masses | None]) -> Masses | None:
+    some = [part for part in parts if part is not None]
+    masses = add_masses(some) if len(some) == len(parts) else None
+    return masses if masses and len(masses.keys) <= 3 * survey.most_bricks else None

@@ -1,0 +1,45 @@
+"""Epanechnikov sums over crowded windows, from the flat window's sums.
+
+Inside its window the kernel is the parabola 1 − |x − q|², so Σ w, Σ w x and Σ w |x|² give the sum
+and its gradient. The flat window adds whole nodes at once, and tests single rows only on the rim.
+"""
+
+import numpy as np
+
+from fastms._types import Floats
+from fastms.core import tuning
+from fastms.data.sample import Sample
+from fastms.engines.kernels import EPANECHNIKOV
+from fastms.engines.sums import Sums, sum_over
+
+RADIUS = 1 + 1e-11  # as in `core/sums/kernels.pxi`, a row on the rim is inside
+ROUNDING = 1e-13  # of a window's sums, with room to spare
+PROBES = 64
+
+
+def is_crowded(sample: Sample, queries: Floats) -> bool:
+    """Whether the windows hold enough rows to repay two walks and a second tree."""
+    n = len(sample.points)
+    if n < tuning.CROWDED_WINDOW or len(queries) < tuning.CROWDED_WINDOW:
+        return False
+    probes = queries[:: len(queries) // PROBES].copy()
+    rows = sample.window_sums(probes, RADIUS)[:, -1].mean() / sample.all_weights().mean()
+    return bool(rows > tuning.CROWDED_WINDOW and rows * len(queries) > tuning.CROWDED_WINDOW * n)
+
+
+def parabola_sums(sample: Sample, queries: Floats, order: int, tolerance: float) -> Sums:
+    """All but `squares`. Where the terms cancel too far, the sums are the direct ones."""
+    m, d = queries.shape
+    flat = sample.window_sums(queries, RADIUS)
+    mass, first = flat[:, -1], flat[:, :-1] - flat[:, -1:] * queries
+    lengths2 = np.einsum("ij,ij->i", queries, queries)
+    scatter = sample.by_squared_length.window_sums(queries, RADIUS)[:, -1]
+    with np.errstate(over="ignore", invalid="ignore"):
+        scatter -= 2 * np.einsum("ij,ij->i", queries, first) + mass * lengths2
+        sure = ROUNDING * mass * (2 + 2 * lengths2) <= tolerance * (mass - scatter)
+    second = np.zeros((m, d, d if order == 2 else 0))
+    sums = Sums(mass - scatter, mass, np.full(m, np.nan), scatter, np.zeros(m), first, second)
+    direct = sum_over(sample, queries[~sure], EPANECHNIKOV, max(order, 1), tolerance)
+    for values, directly in zip(sums, direct, strict=True):
+        values[~sure] = directly
+    return sums

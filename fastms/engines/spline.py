@@ -1,0 +1,134 @@
+"""The Gaussian sum of up to three dimensions, as a spline on a sparse lattice.
+
+Points are spread with a B-spline, the masses are filtered along each axis, and values are read
+with the same spline. The filter is the Gaussian deconvolved by the spline twice, so that the
+three stages together give the Gaussian. Masses add across blocks of rows.
+"""
+
+import itertools
+from collections.abc import Sequence
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastms._stored import Uncached
+from fastms._types import Floats, Indices, Mask
+from fastms.core import compiled, tuning
+from fastms.data.sample import Sample
+from fastms.engines.costs import Survey
+
+CELLS, SIDE = compiled.BRICK_CELLS, compiled.BRICK_SIDE
+SPACING = 1 / compiled.CELLS_PER_BANDWIDTH
+OFFSETS = np.arange(-2, 3)  # of the bricks that a brick is smoothed from: 11 bandwidths each way
+MARGIN_CELLS = 8  # the lattice reaches this far beyond the occupied cells
+# The greatest sixth derivative, over the sum, at which values and steps keep their accuracy.
+ROUGHEST_VALUE, ROUGHEST_STEP = 2500.0, 1e5
+
+
+class Masses(NamedTuple):
+    keys: Floats  # (bricks, d)
+    values: Floats  # (bricks, SIDE^d)
+    occupied: Mask  # the same shape: the cells that hold a point, each at its first node
+
+
+def spread(survey: Survey, block: Sample) -> Masses | None:
+    """The masses of these points, or None if they need too many bricks."""
+    room, n_slabs = int(1.5 * survey.bricks) + 32, survey.slabs(block.n)
+    while (parts := compiled.spread(block.points, block.weights, n_slabs, room)) is None:
+        if room > survey.most_bricks:
+            return None
+        room *= 3
+    return add_masses([Masses(*part) for part in parts])
+
+
+def add_masses(parts: Sequence[Masses]) -> Masses:
+    keys, places = compiled.group_rows(np.concatenate([part.keys for part in parts]))
+    shape = len(keys), parts[0].values.shape[1]
+    total = Masses(keys.copy(), np.zeros(shape), np.zeros(shape, dtype=bool))
+    for part in parts:
+        own, places = places[: len(part.keys)], places[len(part.keys) :]
+        compiled.add_bricks(total.values, total.occupied, own, part.values, part.occupied)
+    return total
+
+
+@cache
+def _filters(deviation: float) -> Floats:
+    """For each offset of brick, the matrix from its nodes to those of the brick being smoothed."""
+    nodes = np.arange(SIDE)
+    spacing = SPACING / deviation
+    gaps = spacing * (CELLS * OFFSETS[:, None, None] + nodes[:, None] - nodes)
+    # The inverse transform of exp(−ω²/2) / sinc¹⁶, along a line on which it does not oscillate,
+    # so that the tails keep their relative accuracy.
+    omegas, weights = np.polynomial.hermite_e.hermegauss(16)
+    distinct, places = np.unique(gaps, return_inverse=True)
+    sincs = np.sinc((omegas + 1j * distinct[:, None]) * spacing / (2 * np.pi))
+    taps = np.exp(-(distinct**2) / 2) * np.average(sincs**-16, axis=1, weights=weights).real
+    return np.where(taps > 1e-50, taps, 0)[places].reshape(gaps.shape)
+
+
+def _with_margin(masses: Masses) -> Floats:
+    """The occupied bricks, first, and then the neighbours to which their points come close."""
+    n, d = masses.keys.shape
+    cells = masses.occupied.reshape(n, *[SIDE] * d)
+    reaches = []
+    for axis in range(d):
+        along = np.moveaxis(cells, axis + 1, 1)
+        low, high = along[:, :MARGIN_CELLS], along[:, CELLS - MARGIN_CELLS :]
+        others = tuple(range(1, d + 1))
+        reaches.append({0: np.ones(n, dtype=bool), -1: low.any(others), 1: high.any(others)})
+    keys = []
+    for steps in itertools.product((0, -1, 1), repeat=d):
+        close = np.all([reaches[axis][step] for axis, step in enumerate(steps)], axis=0)
+        keys.append(masses.keys[close] + steps)
+    return compiled.group_rows(np.concatenate(keys))[0]
+
+
+def _smoothed(masses: Masses, keys: Floats, axis: int, filters: Floats) -> tuple[Indices, Floats]:
+    """Bricks filtered along the axes up to `axis`, and each key's row in them: −1 if empty."""
+    if axis < 0:
+        return compiled.Bricks(masses.keys).find(keys), masses.values
+    around = np.repeat(keys, len(OFFSETS), axis=0)
+    around[:, axis] += np.tile(OFFSETS, len(keys))
+    distinct, places = compiled.group_rows(around)
+    rows, values = _smoothed(masses, distinct, axis - 1, filters)
+    neighbours = rows[places].reshape(len(keys), -1)
+    live = neighbours.max(axis=1) >= 0
+    smoothed = compiled.smooth_axis(values, neighbours[live], filters)
+    return np.where(live, np.cumsum(live) - 1, -1), smoothed
+
+
+class Lattice(Uncached):
+    """Σ w exp(−|z − zᵢ|² / 2) near the points. The occupied bricks come first."""
+
+    def __init__(self, masses: Masses, deviation: float = 1.0) -> None:
+        self.masses = masses
+        self.keys = _with_margin(masses)
+        self.values = _smoothed(masses, self.keys, self.keys.shape[1] - 1, _filters(deviation))[1]
+        self.occupied = masses.occupied
+        self.n_occupied = np.count_nonzero(masses.occupied)
+        self.peak = self.values[: len(masses.keys)].max()
+
+    @cached_property
+    def bricks(self) -> compiled.Bricks:
+        return compiled.Bricks(self.keys)
+
+    @cached_property
+    def of_squares(self) -> Lattice:
+        """The sum of the squared kernel."""
+        return Lattice(self.masses, 0.5**0.5)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A task only reads values."""
+        return super().__getstate__() | {"masses": None}
+
+    def favours_cells(self, n_climbs: int) -> bool:
+        """Whether to label the occupied cells first."""
+        return bool(n_climbs >= self.n_occupied * tuning.LEAST_CLIMBS_A_CELL)
+
+    def limits(self, roughest: float) -> tuple[float, float, float]:
+        return 2e-3 * self.peak, 1e-21 * self.peak, roughest
+
+    def read(self, points: Floats, order: int, roughest: float) -> tuple[Floats, Floats, Floats]:
+        """The sums, NaN where they cannot be trusted, and the derivatives of their logarithms."""
+        return compiled.read_lattice(self.bricks, self.values, self.limits(roughest), points, order)

@@ -1,0 +1,5 @@
+"""The default rule, and the step from any `bandwidth` argument to a value."""
+
+from fastms.selection.resolve import resolve_bandwidth, select_bandwidth
+
+__all__ = ["resolve_bandwidth", "select_bandwidth"]

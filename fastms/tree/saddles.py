@@ -1,0 +1,221 @@
+"""The highest saddles that connect the modes of a standardised density.
+
+Every edge here is a path between two modes: a climb, a short crossing, and another climb. Its
+height is the crossing's lowest point, so it never overstates a saddle, and the maximum spanning
+forest picks the best. A round refines the best crossings to saddles and climbs from both sides
+of each to learn what it joins. Where a plain crossing still beats every saddle, something was
+missed, often a mode that no point climbs to; the next round looks there more closely.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastms._types import Floats, Indices
+from fastms.core import compiled, tuning
+from fastms.densities.standard import StandardDensity
+from fastms.modes import find_basins
+from fastms.modes.candidates import SAME_MODE
+from fastms.modes.graphs import best_of_each, highest_forest, highest_forests
+from fastms.tree.crossings import candidate_pairs, nearest_pairs
+from fastms.tree.kinks import kink_saddles
+from fastms.tree.landmarks import Landmarks
+from fastms.tree.newton import Refined, smooth_saddles
+from fastms.tree.valleys import Valleys, lowest_points
+
+ROUNDS = 4
+PIECES = 6
+FIRST_SAMPLES, FINE_SAMPLES = 24, 200
+# How closely the log height of a crossing is known: a saddle lower by less is as good.
+SLACK = 2e-4
+
+
+class Saddles(NamedTuple):
+    modes: Indices  # (k, 2); numbers beyond the given modes are modes that no point climbs to
+    points: Floats  # (k, d)
+    log_heights: Floats  # (k,)
+
+
+def highest_saddles(density: StandardDensity, modes: Floats, landmarks: Landmarks) -> Saddles:
+    """A maximum spanning forest on the modes, highest saddle first."""
+    if (rough := density.rough()) is density:
+        return _search(density, modes, landmarks)
+    # They are sought on rough sums. One evaluation then corrects those that are off the lattice.
+    found = _search(rough, modes, landmarks)
+    right, roughly = (each.evaluate(found.points, 0).log_density for each in (density, rough))
+    return _highest_first(found._replace(log_heights=found.log_heights + (right - roughly)))
+
+
+def _highest_first(saddles: Saddles) -> Saddles:
+    order = np.argsort(-saddles.log_heights, kind="stable")
+    return Saddles._make(part[order] for part in saddles)
+
+
+def _search(density: StandardDensity, modes: Floats, landmarks: Landmarks) -> Saddles:
+    m, d = modes.shape
+    if m < 2:
+        return Saddles(np.empty((0, 2), np.int64), np.empty((0, d)), np.empty(0))
+    if reduced := density.reduced:
+        inside = landmarks._replace(points=reduced.project(landmarks.points))
+        saddles = _search(reduced.density, reduced.project(modes), inside)
+        return _highest_first(Saddles(saddles.modes, *reduced.lift(saddles.points)))
+    search = _Search(density, modes, landmarks)
+    log_density = density.evaluate(search.points, 0).log_density
+    segments = candidate_pairs(Landmarks(search.points, search.basins), m, log_density, search.unit)
+    for rounds_left in reversed(range(ROUNDS)):
+        known = len(search.points)
+        search.refine(segments)
+        rough = search.rough_segments()
+        if not len(rough) or not rounds_left:
+            break
+        segments = search.look_closer(rough, known)
+    return search.forest()
+
+
+class _Search:
+    """The points whose basins are known, and the edges found so far."""
+
+    def __init__(self, density: StandardDensity, modes: Floats, landmarks: Landmarks) -> None:
+        self.density, self.unit = density, density.detail
+        self.kinked = density.smoothness == 0
+        self.slack = 1e-8 if self.kinked else SLACK
+        self.modes = modes
+        self.points = np.vstack([modes, landmarks.points])
+        self.basins = np.append(np.arange(len(modes)), landmarks.basins)
+        none = np.empty((0, 2), np.int64)
+        self.edges = Saddles(none, np.empty((0, modes.shape[1])), np.empty(0))
+        self.segments = none  # for each edge, the rows of `points` it crosses, or −1 at a saddle
+        self.sure = np.empty(0, bool)  # for each edge, whether its segment was sampled finely
+
+    def refine(self, segments: Indices) -> None:
+        """Add the best of these crossings, and the saddles that they lead to."""
+        if not len(segments):
+            return
+        valleys = self._valleys(segments, self.unit, self.slack / 2, FIRST_SAMPLES)
+        spares = int(np.clip(2000 // len(self.modes), 2, 5))
+        best = highest_forests(self.basins[segments], valleys.log_heights, spares)
+        if not len(best):
+            return
+        segments, valleys = segments[best], Valleys(*(part[best] for part in valleys))
+        self._add(Saddles(self.basins[segments], *valleys), segments)
+
+        saddles = self._saddles(segments, valleys)
+        rows = best_of_each(compiled.group_rows(saddles.points, 1e-4)[1], saddles.log_heights)
+        rows = rows[saddles.log_heights[rows] > -np.inf]
+        if len(rows):
+            points = saddles.points[rows]
+            reach = np.minimum(self._nearest_modes(points)[1] / 3, self.unit / 4)
+            offsets = (1e-6 if self.kinked else reach[:, None]) * saddles.directions[rows]
+            ends = (
+                self._climb(
+                    self.density.frame.wrap(np.vstack([points - offsets, points + offsets]))
+                )
+                .reshape(2, -1)
+                .T
+            )
+            heights = np.where(ends.min(axis=1) >= 0, saddles.log_heights[rows], -np.inf)
+            self._add(Saddles(ends.clip(0), points, heights), np.full_like(ends, -1))
+
+    def rough_segments(self) -> Indices:
+        """The edges of the forest that are still plain crossings.
+
+        A first look may have stepped over the deepest valley, so these are sampled again, finely.
+        """
+        while True:
+            rows = self._forest_rows()
+            rough = rows[self.segments[rows, 0] >= 0]
+            unsure = rough[~self.sure[rough]]
+            if not len(unsure):
+                return rough
+            valleys = self._valleys(self.segments[unsure], self.unit / 4, 1e-9, FINE_SAMPLES)
+            self.edges.points[unsure], self.edges.log_heights[unsure] = valleys
+            self.sure[unsure] = True
+
+    def look_closer(self, rough: Indices, known: int) -> Indices:
+        """Segments along the pieces of these edges, and out of the modes found since `known`."""
+        frame, segments = self.density.frame, self.segments[rough]
+        starts, ends = self.points[segments[:, :1]], self.points[segments[:, 1:]]
+        inner = frame.advance(
+            starts, np.linspace(0, 1, PIECES + 1)[:, None] * frame.span(starts, ends)
+        )
+        inner = inner.reshape(-1, self.points.shape[1])
+        # The ends climb again too: a shortcut may have mislabelled a point so near a boundary.
+        basins = self._climb(inner)
+        new_modes = np.arange(known, len(self.points))
+        chain = self._add_points(inner, basins).reshape(len(rough), -1)
+        pieces = np.column_stack([chain[:, :-1].ravel(), chain[:, 1:].ravel()])
+        # The pieces are sampled more finely than the whole was, so they replace it.
+        self.edges.log_heights[rough] = -np.inf
+        fresh = np.vstack([pieces, nearest_pairs(self.points, new_modes)])
+        ends = self.basins[fresh]
+        return fresh[(ends[:, 0] != ends[:, 1]) & (ends.min(axis=1) >= 0)]
+
+    def forest(self) -> Saddles:
+        rows = self._forest_rows()
+        return _highest_first(Saddles._make(part[rows] for part in self.edges))
+
+    def _forest_rows(self) -> Indices:
+        handicap = self.slack * (self.segments[:, 0] >= 0)
+        return highest_forest(self.edges.modes, self.edges.log_heights - handicap)
+
+    def _batches(self, count: int) -> list[Indices]:
+        return np.array_split(
+            np.arange(count), 1 + count * self.points.shape[1] // tuning.SADDLE_VALUES
+        )
+
+    def _valleys(self, segments: Indices, spacing: float, tolerance: float, most: int) -> Valleys:
+        starts, ends = self.points[segments.T]
+        parts = [
+            lowest_points(self.density, starts[rows], ends[rows], spacing, tolerance, most)
+            for rows in self._batches(len(segments))
+            if len(rows)
+        ]
+        return Valleys(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _saddles(self, segments: Indices, valleys: Valleys) -> Refined:
+        spans = self.density.frame.span(*self.points[segments.T])
+        lengths = np.maximum(np.linalg.norm(spans, axis=1), 1e-300)
+        directions = spans / lengths[:, None]
+        if self.kinked:
+            return kink_saddles(
+                self.density, valleys, directions, np.minimum(lengths / 2, self.unit)
+            )
+        parts = [
+            smooth_saddles(self.density, valleys.points[rows], directions[rows], self.unit)
+            for rows in self._batches(len(segments))
+        ]
+        return Refined(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _climb(self, starts: Floats) -> Indices:
+        """The mode of each start, recording new ones."""
+        found = find_basins(self.density, starts)
+        numbers, gaps = self._nearest_modes(found.modes)
+        strange = np.flatnonzero(gaps > SAME_MODE)
+        if len(strange):
+            numbers[strange] = self._identify(found.modes[strange], np.unique(numbers[strange]))
+        return np.append(numbers, -1)[found.labels]
+
+    def _identify(self, fresh: Floats, nearby: Indices) -> Indices:
+        # The known modes nearby climb along, so that one rule decides which modes are the same.
+        found = find_basins(self.density, np.vstack([self.modes[nearby], fresh]))
+        known, unknown = np.split(found.labels, [len(nearby)])
+        numbers = np.full(len(found.modes) + 1, -1)
+        numbers[known[known >= 0]] = nearby[known >= 0]
+        new = np.flatnonzero(numbers[:-1] < 0)
+        numbers[new] = len(self.modes) + np.arange(len(new))
+        self.modes = np.vstack([self.modes, found.modes[new]])
+        self._add_points(found.modes[new], numbers[new])
+        return numbers[unknown]
+
+    def _nearest_modes(self, points: Floats) -> tuple[Indices, Floats]:
+        numbers, squared = compiled.nearest(compiled.KDTree(self.modes), points)
+        return numbers, np.sqrt(squared)
+
+    def _add_points(self, points: Floats, basins: Indices) -> Indices:
+        self.points, self.basins = np.vstack([self.points, points]), np.append(self.basins, basins)
+        return np.arange(len(self.points) - len(points), len(self.points))
+
+    def _add(self, edges: Saddles, segments: Indices) -> None:
+        self.edges = Saddles._make(map(np.concatenate, zip(self.edges, edges, strict=True)))
+        self.segments = np.vstack([self.segments, segments])
+        self.sure = np.append(self.sure, np.zeros(len(segments), bool))

@@ -1,0 +1,19 @@
+import numpy as np
+import pytest
+
+from fastms.core import tuning
+
+
+@pytest.fixture(autouse=True)
+def maps_stay_on_disk(monkeypatch):
+    """However small they are, if the fit can read them in passes."""
+    monkeypatch.setattr(tuning, "EASILY_LOADED", 0)
+
+
+@pytest.fixture
+def mapped(tmp_path):
+    def write(array, mode="r"):
+        np.save(path := tmp_path / f"{len(list(tmp_path.iterdir()))}.npy", array)
+        return np.load(path, mmap_mode=mode)
+
+    return write
