@@ -15,7 +15,7 @@ jobs:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: bash .ci/run
 
   builds:
@@ -26,16 +26,16 @@ jobs:
       matrix:
         include:
           - name: least versions
-            python: "3.10"
+            python: "3.14"
             command: bash .ci/minimum
           - name: Clang
-            python: "3.14"
+            python: "3.15"
             command: sudo apt-get update && sudo apt-get install -y libomp-dev && CC=clang bash .ci/package
           - name: one lane, no OpenMP
-            python: "3.12"
+            python: "3.14"
             command: FASTMS_OPENMP=0 CFLAGS=-DFASTMS_ONE_LANE bash .ci/package
           - name: sanitizers
-            python: "3.11"
+            python: "3.14"
             command: bash .ci/sanitize
     steps:
       - uses: actions/checkout@v7
@@ -46,10 +46,13 @@ jobs:
 
   arm:
     runs-on: ubuntu-latest
-    container: debian:bookworm
     steps:
       - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version-file: .python-version
+      - uses: mamba-org/setup-micromamba@v3
       - run: >-
-          apt-get update && apt-get install -y --no-install-recommends
-          gcc-aarch64-linux-gnu libc6-dev-arm64-cross python3-venv qemu-user
+          sudo apt-get update && sudo apt-get install -y --no-install-recommends
+          gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
       - run: bash .ci/arm

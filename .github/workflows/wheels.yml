@@ -29,7 +29,7 @@ jobs:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7
         with:
-          python-version: "3.12"
+          python-version-file: .python-version
       - if: matrix.libomp
         id: libomp
         uses: mamba-org/setup-micromamba@v3

@@ -12,6 +12,8 @@ from fastms.data.groups import without_rounding
 from fastms.data.sample import Sample
 from fastms.data.source import Source
 
+PROBE_PLACES = np.arange(tuning.PROBE_ROWS) + np.arange(tuning.PROBE_ROWS) * 0.6180339887 % 1
+
 
 class Tally(NamedTuple):
     """What some weights add up to. Their sum is taken over the heaviest, so it cannot overflow."""
@@ -60,8 +62,7 @@ def probe_rows(n: int) -> Indices:
     """Up to PROBE_ROWS rows, spread over all of them with no period."""
     if n <= tuning.PROBE_ROWS:
         return np.arange(n)
-    places = np.arange(tuning.PROBE_ROWS)
-    return ((places + places * 0.6180339887 % 1) * (n / tuning.PROBE_ROWS)).astype(np.int64)
+    return (PROBE_PLACES * (n / tuning.PROBE_ROWS)).astype(np.int64)
 
 
 def checked_rows(X: np.ndarray) -> np.ndarray:
@@ -77,7 +78,7 @@ def _scan(probed: Indices, check: bool, block: Sample) -> Scan:
     X, weights = checked_rows(block.points) if check else block.points, block.weights
     first, end = np.searchsorted(probed, [block.start, block.start + block.n])
     rows = probed[first:end] - block.start
-    probe = X[rows].astype(np.float64, copy=False)
+    probe = Sample(X).take(rows).points.astype(np.float64, copy=False)
     if weights is None:
         tally = Tally(block.n, 1.0, 1.0, block.n, True)
         return Scan(probe, np.ones(len(rows)), X[0].astype(np.float64), tally)

@@ -37,7 +37,9 @@ class Sample(Uncached):
         return max(self.points.max(), -self.points.min())
 
     def take(self, rows: Indices) -> Sample:
-        return Sample(self.points[rows], None if self.weights is None else self.weights[rows])
+        # `take` is several times faster, but would first copy points that are not contiguous.
+        points = self.points.take(rows, 0) if self.points.flags.carray else self.points[rows]
+        return Sample(points, None if self.weights is None else self.weights[rows])
 
     def counted(self) -> Sample:
         """The rows of positive weight."""

@@ -72,6 +72,7 @@ class Batches:
         _progress.expect(m)
         labels = np.full(m, -1)
         is_heavy = (counts > HEAVY_SHARE * counts.sum()) & (counts > counts.min(initial=np.inf))
+        is_heavy &= not engine.climbs_exactly
         if len(heavy := np.flatnonzero(is_heavy)):
             labels[heavy] = self.candidates.climb_carefully(starts[heavy])
             _progress.finish(len(heavy))
