@@ -40,6 +40,13 @@ def test_links_to_files_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def test_the_api_page_lists_every_public_name():
+    page = (ROOT / "docs/api.md").read_text("utf-8")
+    listed = set(re.findall(r"^\.\. auto\w+:: ([\w.]+)", page, re.MULTILINE))
+    plots = {f"fastms.plot.{name}" for name in fastms.plot.__all__}
+    assert listed == set(fastms.__all__) - {"__version__", "plot"} | plots
+
+
 def test_docstring_examples_print_what_they_show():
     found = pkgutil.walk_packages(fastms.__path__, "fastms.")
     # A compiled module may need instructions that this processor lacks.

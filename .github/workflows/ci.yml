@@ -18,6 +18,20 @@ jobs:
           python-version-file: .python-version
       - run: bash .ci/run
 
+  site:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version-file: .python-version
+      - run: python -m pip install "pip>=25.1" && python -m pip install -e . --group docs
+      - run: python -m sphinx -W docs build/site
+      - uses: actions/upload-artifact@v7
+        with:
+          name: site
+          path: build/site
+
   builds:
     name: ${{ matrix.name }}
     runs-on: ubuntu-latest
