@@ -59,7 +59,8 @@ class Membership:
             )
         if self._log_density is None:
             self._log_density = self.source.per_row(partial(_log_density, density), np.float64)
-        return np.where(self._log_density < log_level, -1, self.labels(table))
+        # Not `np.where`, which Dask's arrays lack under query planning.
+        return (self.labels(table) + 1) * (self._log_density >= log_level) - 1
 
     @property
     def stored_basins(self) -> Indices | None:

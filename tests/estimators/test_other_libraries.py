@@ -91,6 +91,11 @@ def test_dask_with_query_planning_gives_the_same_labels(run_python):
             model.fit(lazy, sample_weight=da.from_array(weights, 700))
             assert (model.labels_.compute() == expected).all()
             assert (model.predict(lazy[:3000]).compute() == expected[:3000]).all()
+
+        X = mixture(6000, 2)
+        held, lazy = (ModalClustering(0.7).fit(rows).tree_ for rows in (X, da.from_array(X, 1000)))
+        level = held.heights[0] / 3
+        assert (lazy.level_set(level).compute() == held.level_set(level)).all()
         """,
         DASK_ARRAY__QUERY_PLANNING="True",
     )
