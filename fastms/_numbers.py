@@ -43,7 +43,7 @@ def _doubtful_columns(values: Any) -> Iterator[tuple[Any, Any]]:
         for place, (label, dtype) in enumerate(values.dtypes.items()):
             if dtype.kind not in NUMERIC_KINDS:
                 yield label, values.iloc[:, place]
-    elif hasattr(values, "schema"):  # Polars and Arrow
+    elif hasattr(type(values), "schema"):  # Polars and Arrow, but not a row named "schema"
         for label in getattr(values, "column_names", None) or values.columns:
             yield label, values[label]
     elif np.ma.is_masked(array := _as_array(values)) or array.dtype.kind not in NUMERIC_KINDS:

@@ -148,3 +148,10 @@ def test_mixture_keeps_the_column_names_of_its_source():
     for call in density.score_samples, lambda points: fastms.cluster_tree(density, points):
         with pytest.raises(ValueError, match="same order"):
             call(frame[["b", "a"]])
+
+
+def test_weights_may_have_any_index():
+    counts = pd.Series(COUNT + 1, index=["schema", "columns", *map(str, COUNT[2:])])
+    kde = fastms.KernelDensity(1.0)
+    expected = kde.fit(X, sample_weight=COUNT + 1).density(X)
+    assert (kde.fit(X, sample_weight=counts).density(X) == expected).all()
