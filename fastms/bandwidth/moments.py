@@ -40,7 +40,8 @@ def _moments_about(pivot: Floats, sample: Sample) -> Moments:
     rows = max(BLOCK_VALUES // d, 256)
     with np.errstate(over="ignore", invalid="ignore"), threads.serial_blas():
         for start in range(0, n_rows, rows):
-            block = np.subtract(X[start : start + rows].T, pivot[:, None], order="C")
+            block = X[start : start + rows].T.astype(np.float64, order="C")
+            block -= pivot[:, None]
             weighted = block if counts is None else block * counts[start : start + rows]
             first += weighted.sum(axis=1)
             second += weighted @ block.T

@@ -42,3 +42,11 @@ def test_cutting_the_slices_again_bounds_what_is_collected_and_changes_nothing(m
     assert collected[0] <= 500
     for part, expected_part in zip(found, expected, strict=True):
         assert_allclose(part, expected_part, rtol=1e-12)
+
+
+@pytest.mark.parametrize("rule", ["normal", "rate"])
+def test_rules_read_blocks_of_objects(rule):
+    """A Dask frame with a column of truth values beside numbers gives such blocks."""
+    dataset = Dataset(ArraySource(X.astype(object)))
+    found = resolve_bandwidth(rule, dataset, KERNELS["gaussian"])
+    assert_allclose(found, select_bandwidth(X, rule), rtol=1e-9)
