@@ -1,6 +1,5 @@
 """What every estimator shares: threads, progress, and a fit that happens whole or not at all."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from fastms import _progress
 from fastms._stored import Stored
 from fastms._validation import is_dask
+from fastms._warnings import warn
 from fastms.core import threads
 
 
@@ -47,9 +47,8 @@ class Estimator(Stored, BaseEstimator):
 
 
 def warn_unconverged(max_iter: int) -> None:
-    warnings.warn(
+    warn(
         f"Some points were still moving after max_iter={max_iter} iterations, so one cluster may "
         "appear as several. Raise max_iter.",
         ConvergenceWarning,
-        stacklevel=3,
     )

@@ -1,6 +1,5 @@
 """scikit-learn's mean shift, with its parameters and its answers."""
 
-import warnings
 from functools import partial
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -19,6 +18,7 @@ from fastms._validation import (
     check_points_for,
     check_positive,
 )
+from fastms._warnings import warn
 from fastms.core import compiled, threads
 from fastms.data.dataset import Dataset
 from fastms.data.sample import Sample, as_rows, safe_unit
@@ -163,11 +163,10 @@ class MeanShift(ClusterMixin, Estimator):
         sample = windows.counted_sample()
         bandwidth = _mean_neighbour_distance(sample, 0.3)
         if bandwidth == 0 and len(sample.points) > 1:
-            warnings.warn(
+            warn(
                 "The estimated bandwidth is 0, because each point and its copies make up the "
                 "nearest 30% of the data. Every distinct point becomes a cluster. Pass a "
-                "bandwidth, or use ModalClustering.",
-                stacklevel=3,
+                "bandwidth, or use ModalClustering."
             )
         return bandwidth
 

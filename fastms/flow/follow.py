@@ -1,7 +1,6 @@
 """`gradient_lines`: every scheme and flow of the two papers, on any density."""
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastms._types import Floats, Indices
 from fastms._validation import check_count, check_positive
+from fastms._warnings import warn
 from fastms.flow.clocks import CLOCKS, NODES, Clock, fit_rises
 from fastms.flow.epanechnikov import RimTracer
 from fastms.flow.lines import GradientLines
@@ -84,7 +84,7 @@ def gradient_lines(
         else:
             lines, outcomes = _integrate(density, X, flow, max_iter)
     if not lines.converged.all():
-        warnings.warn(_explain(outcomes, flow, step, max_iter), ConvergenceWarning, stacklevel=2)
+        warn(_explain(outcomes, flow, step, max_iter), ConvergenceWarning)
     return lines
 
 

@@ -1,6 +1,5 @@
 """Moving points onto a level set {f = level}: along the flow, or by the shortest way."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from fastms._numbers import refuse_non_numbers
 from fastms._types import Floats
+from fastms._warnings import warn
 from fastms.engines.base import Local
 from fastms.flow.arrays import take
 from fastms.flow.epanechnikov import RimTracer
@@ -102,10 +102,7 @@ def _move(
             ends = method(density, starts[rows], take(local, rows), log_levels[rows])
             moved[rows] = density.to_user(refine_landing(density, ends, log_levels[rows]))
     if missing := np.count_nonzero(np.isnan(moved[:, 0])):
-        warnings.warn(
-            f"{missing} of {len(X)} points cannot reach the level: {cause}. Their rows are NaN.",
-            stacklevel=3,
-        )
+        warn(f"{missing} of {len(X)} points cannot reach the level: {cause}. Their rows are NaN.")
     return moved
 
 

@@ -1,10 +1,9 @@
 """Bin seeds: the nodes of a grid, round(x / size) · size, that enough of the data rounds to."""
 
-import warnings
-
 import numpy as np
 
 from fastms._types import Floats, Indices
+from fastms._warnings import warn
 from fastms.core import compiled
 from fastms.data.groups import group_weights
 from fastms.data.sample import Sample
@@ -37,9 +36,8 @@ def binning_failed(bins: Sample, n_rows: int, size: float) -> bool:
     """Whether each row is alone in its bin, so that the rows serve better as seeds. It warns."""
     failed = bins.n == n_rows and bins.all_weights().max() <= 1
     if failed:
-        warnings.warn(
+        warn(
             f"Binning data failed with provided bin_size={size:f}: every point has a bin of its "
-            "own, so the points are the seeds.",
-            stacklevel=3,
+            "own, so the points are the seeds."
         )
     return bool(failed)

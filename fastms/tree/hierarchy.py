@@ -3,7 +3,6 @@
 Row i of every array is mode i, highest first. The tree is built once; a cut only looks it up.
 """
 
-import warnings
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from fastms._stored import Stored
 from fastms._types import Floats, Indices, Mask
+from fastms._warnings import warn
 from fastms.core import threads
 from fastms.data.source import HeldSource
 from fastms.densities.standard import StandardDensity
@@ -174,10 +174,9 @@ class ClusterTree(Stored):
             return (self.significances >= cut.value) | (rows == 0)
         if cut.by == "n_clusters":
             if cut.value > len(rows):
-                warnings.warn(
+                warn(
                     f"n_clusters={cut.value}, but the density has only {len(rows)} modes; all "
-                    "are kept. A smaller bandwidth gives more.",
-                    stacklevel=4,
+                    "are kept. A smaller bandwidth gives more."
                 )
             return np.isin(rows, self.ranking[: int(cut.value)])
         return rows >= 0

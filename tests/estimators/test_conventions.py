@@ -205,3 +205,20 @@ def test_one_bad_value_among_many_is_refused(row, value):
     X[row, 2] = value
     with pytest.raises(ValueError, match=r"NaN|infinity"):
         fastms.KernelDensity(1.0).fit(X)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (fastms.ModalClustering(BANDWIDTH, max_iter=1), "still moving"),
+        (fastms.ModalClustering(BANDWIDTH, n_clusters=99), "has only"),
+        (fastms.BlurringMeanShift(BANDWIDTH, max_iter=1), "still moving"),
+        (fastms.MeanShift(bandwidth=BANDWIDTH, max_iter=0), "still moving"),
+        (fastms.MeanShift(bandwidth=0.1, bin_seeding=True), "Binning"),
+    ],
+)
+@pytest.mark.parametrize("method", ["fit", "fit_predict"])
+def test_warning_points_at_the_users_line(model, message, method):
+    with pytest.warns(Warning, match=message) as caught:
+        getattr(clone(model), method)(np.unique(X, axis=0))
+    assert {warning.filename for warning in caught} == {__file__}
