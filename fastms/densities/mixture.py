@@ -219,9 +219,8 @@ class StandardMixture(StandardDensity):
         for block in mixture._blocks(len(points)):
             offsets = mixture._centres[:, :, None] - np.ascontiguousarray(points[block].T)
             steps = np.broadcast_to(np.ascontiguousarray(moves[block].T), offsets.shape)
-            shares[block] = (mixture._lengths(steps) / (1 + mixture._lengths(offsets) / 2)).max(
-                axis=0
-            )
+            limits = 1 + mixture._lengths(offsets) / 2
+            shares[block] = (mixture._lengths(steps) / limits).max(axis=0)
         return shares
 
     def covering_points(self, known: Floats) -> Floats:

@@ -16,7 +16,7 @@ N_PROBES = 2048
 
 
 class StandardDensity:
-    """Of any density. Kernel estimates and mixtures override what they know better."""
+    """This wraps any `Density`. Kernel estimates and mixtures override what they know better."""
 
     smoothness = math.inf  # how many continuous derivatives it has
     detail = 1.0  # the size of its smallest features
@@ -58,7 +58,7 @@ class StandardDensity:
         )
 
     def overreach(self, points: Floats, shifts: Floats, moves: Floats) -> Floats:
-        """Each move over the longest that cannot skip a hill: 1, and half the way to any mass."""
+        """Each move's length over 1 + half its shift's. Above 1, the move may skip a hill."""
         return norms(moves) / (1 + norms(shifts) / 2)
 
     def covering_points(self, known: Floats) -> Floats:
@@ -72,5 +72,9 @@ class StandardDensity:
         return {"kind": "own", "density": getattr(self._original, "wrapped", self._original)}
 
 
+def dots(a: Floats, b: Floats) -> Floats:
+    return np.einsum("...i,...i->...", a, b)
+
+
 def norms(vectors: Floats) -> Floats:
-    return np.sqrt(np.einsum("...i,...i->...", vectors, vectors))
+    return np.sqrt(dots(vectors, vectors))

@@ -9,10 +9,6 @@ from fastms.core import threads, tuning
 from fastms.engines.base import Local
 
 
-def dots(a: Floats, b: Floats) -> Floats:
-    return np.einsum("...i,...i->...", a, b)
-
-
 def eigen(matrices: Floats) -> tuple[Floats, Floats]:
     """Of symmetric matrices: the eigenvalues, rising, and the eigenvectors as columns."""
     with threads.serial_blas():

@@ -11,9 +11,9 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.core import tuning
-from fastms.densities.standard import norms
+from fastms.densities.standard import dots, norms
 from fastms.engines.base import Local
-from fastms.flow.arrays import batches, dots, eigen
+from fastms.flow.arrays import batches, eigen
 
 MOST_PRODUCTS = 16
 RESIDUAL = 1e-4  # the share of b that the step may leave unsolved

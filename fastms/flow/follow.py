@@ -23,7 +23,7 @@ from fastms.flow.tracer import TOLERANCE, Tracer
 FLOWS = ("mean_shift", "gradient", "log_gradient", "level", "projection")
 # The flow of ∇f spends its time in the tail, where a small slip makes it much earlier or later.
 GRADIENT_TOLERANCE = 1e-8
-# Of a sum that may be dropped. Near a mode, a line moves as the square root of the level.
+# The share of a sum that may be dropped. Near a mode, a line moves as the level's square root.
 SHARES = {"gradient": 1e-8, "log_gradient": 1e-5, "level": 1e-9}
 
 
@@ -156,9 +156,8 @@ def _integrate(
     vertices[layout.bounds[:-1]] = X
     interpolants *= density.unit
     converged = tracer.outcomes == Outcome.AT_REST
-    return GradientLines(
-        layout.bounds, vertices, times, converged, interpolants, clock
-    ), tracer.outcomes
+    lines = GradientLines(layout.bounds, vertices, times, converged, interpolants, clock)
+    return lines, tracer.outcomes
 
 
 def _rises(

@@ -127,10 +127,7 @@ class GradientLines(Stored):
         }
 
     def _import(self, model: dict[str, Any]) -> None:
-        self._bounds, self._vertices, self._times = (
-            model["bounds"],
-            model["vertices"],
-            model["times"],
-        )
-        self._interpolants, clock = model["interpolants"], model["clock"]
+        self._bounds, self._vertices = model["bounds"], model["vertices"]
+        self._times, self._interpolants = model["times"], model["interpolants"]
+        clock = model["clock"]
         self._clock = clock and CLOCKS[clock[0]](clock[1])

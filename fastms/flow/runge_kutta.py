@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastms._types import Floats, Mask
+from fastms.densities.standard import dots
 from fastms.engines.base import Local
-from fastms.flow.arrays import dots, eigen
+from fastms.flow.arrays import eigen
 from fastms.flow.rescaled import Rescaled
 
 EXPLICIT_STAGES = (
@@ -141,10 +142,6 @@ def implicit_step(
     moves += stages[5]
     local = density.evaluate(points + moves, 2)
     errors = np.where(inside & (local.log_density > -np.inf), density.lengths(stages[5]), np.inf)
-    interpolants = [
-        *(_blend(weights, stages) for weights in IMPLICIT_INTERPOLANTS),
-        np.zeros_like(moves),
-    ]
-    return Attempt(
-        durations, moves, np.stack(interpolants, axis=1), local, errors, np.zeros_like(inside)
-    )
+    terms = [_blend(weights, stages) for weights in IMPLICIT_INTERPOLANTS]
+    interpolants = np.stack([*terms, np.zeros_like(moves)], axis=1)
+    return Attempt(durations, moves, interpolants, local, errors, np.zeros_like(inside))

@@ -11,9 +11,9 @@ import numpy as np
 
 from fastms._types import Floats, Indices, Mask
 from fastms.core import tuning
-from fastms.densities.standard import norms
+from fastms.densities.standard import dots, norms
 from fastms.engines.base import Local
-from fastms.flow.arrays import batches, dots, take
+from fastms.flow.arrays import batches, take
 from fastms.flow.curvature import Hessians
 from fastms.flow.epanechnikov import RimTracer
 from fastms.flow.projection import Projector
@@ -51,9 +51,8 @@ class Walker:
         rest = Rest(self.density, len(rows), ARRIVAL)
         for steps_left in range(max_iter, -1, -1):
             rows, local = self._moving(rows, local)
-            self.outcomes[rows[rest.check(rows, self.points[rows], local.shift)[0]]] = (
-                Outcome.AT_REST
-            )
+            resting = rest.check(rows, self.points[rows], local.shift)[0]
+            self.outcomes[rows[resting]] = Outcome.AT_REST
             rows, local = self._moving(rows, local)
             if not len(rows) or not steps_left:
                 break
@@ -136,9 +135,8 @@ class Walker:
             return
         starts = self.points[rows]
         if self.density.kinked:
-            ends, tops, outcomes = RimTracer(self.density).ends(
-                starts, np.full(len(rows), np.inf), 1
-            )
+            no_levels = np.full(len(rows), np.inf)
+            ends, tops, outcomes = RimTracer(self.density).ends(starts, no_levels, 1)
         else:
             tracer = Tracer(self.density, starts, FINISHING_STEPS).run()
             ends, tops, outcomes = tracer.points, tracer.log_density, tracer.outcomes

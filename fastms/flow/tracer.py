@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastms._types import Floats, Indices
+from fastms.densities.standard import dots
 from fastms.engines.base import Local
-from fastms.flow.arrays import batches, dots, take
+from fastms.flow.arrays import batches, take
 from fastms.flow.rescaled import FINE_SHARE, Rescaled
 from fastms.flow.rest import ROUNDING, Outcome, Rest
 from fastms.flow.runge_kutta import explicit_step, implicit_step
@@ -21,8 +22,8 @@ TOLERANCE = 1e-6  # the error of one step, in length scales
 # than it reports. By smoothness, measured to keep whole lines within 1e-4.
 COMPACT_TOLERANCES: dict[float, float] = {1: 3e-9, 2: 5e-8}
 ARRIVAL = 1e-5  # from this near its critical point, a line goes straight there
-FAR_TOLERANCE = 1e-3  # what each length scale between a line and the mass adds to 1
-# Strained steps after which a line goes to the implicit pair, besides one for each feature.
+FAR_TOLERANCE = 1e-3  # the tolerance grows by this share for each length scale from the data
+# After this many steps limited by stability, plus one a feature, a line takes the implicit pair.
 PATIENCE = 12
 
 
@@ -64,9 +65,8 @@ class Tracer:
         self._durations = 0.1 * np.divide(gains, speeds, out=np.ones(n), where=usable)
         self.outcomes = np.where(self.log_density > -np.inf, Outcome.MOVING, Outcome.NO_DENSITY)
         rows = self._moving()
-        self.outcomes[rows[self._rest.check(rows, starts[rows], local.shift[rows])[0]]] = (
-            Outcome.AT_REST
-        )
+        resting = self._rest.check(rows, starts[rows], local.shift[rows])[0]
+        self.outcomes[rows[resting]] = Outcome.AT_REST
 
     def steps(self) -> Iterator[Steps]:
         """Run to the end, which `points`, `log_density` and `outcomes` then describe."""
@@ -101,13 +101,7 @@ class Tracer:
                     new[bad] = old[bad]
             points, local = ends, attempt.local
             self._strain[rows[good]] += attempt.strained[good]
-            parts = (
-                points,
-                local.log_density,
-                attempt.durations,
-                attempt.moves,
-                attempt.interpolants,
-            )
+            parts = points, local.log_density, *attempt[:3]
             steps = Steps(rows[good], *(part.take(good, axis=0) for part in parts))
             yield steps
             arrivals = self._check_ends(steps, take(local, good))

@@ -122,7 +122,7 @@ def find_basins(density: StandardDensity, starts: Floats, max_iter: int = MAX_IT
 
 
 def assign_basins(estimate: KernelEstimate, max_iter: int = MAX_ITER) -> Basins:
-    """Those of an estimate's own rows. A row of weight 0 is labelled as a query is."""
+    """The basins of an estimate's own rows. A row of weight 0 is labelled as a query is."""
     if reduced := estimate.reduced:
         return _lifted(estimate, assign_basins(reduced.density, max_iter))
     source = estimate.rows.source
@@ -170,7 +170,7 @@ def _basins(density: StandardDensity, source: Source, max_iter: int, own: bool) 
 
 
 def _lifted(density: StandardDensity, inner: Basins) -> Basins:
-    """From the basins in the density's subspace."""
+    """The basins in the full space, given those in the density's subspace."""
     modes, log_heights = density.reduced.lift(inner.modes)
     order = by_height(modes, log_heights)
     table, known = np.argsort(order), inner.index

@@ -161,17 +161,14 @@ class Candidates:
         """Put the highest first. Return each one's new number."""
         order = by_height(self.points, self.log_heights)
         self.points, self.log_heights = self.points[order], self.log_heights[order]
-        self.rates, self.rate_bounds, self._kdtree = (
-            self.rates[order],
-            self.rate_bounds[order],
-            None,
-        )
+        self.rates, self.rate_bounds = self.rates[order], self.rate_bounds[order]
+        self._kdtree = None
         return np.argsort(order)
 
     def add(
         self, points: Floats, log_heights: Floats, rates: Floats, bounds: Floats | None = None
     ) -> None:
-        """`bounds` on the rates in every direction are needed unless the rates are the slowest."""
+        """`bounds` hold for the rate in every direction. By default, `rates` are such bounds."""
         if len(points):
             self.points = np.vstack([self.points, points])
             self.log_heights = np.append(self.log_heights, log_heights)

@@ -47,7 +47,7 @@ class Notes(NamedTuple):
 
 
 class Cells:
-    """Their labels number the candidates, until an assignment is given their modes."""
+    """A label at each corner: the number of a candidate, and after `assign` that of its mode."""
 
     def __init__(self, lattice: Lattice, candidates: Candidates) -> None:
         self.lattice, self.trust = lattice, trust_radius(candidates.engine)
@@ -72,7 +72,7 @@ class Cells:
             self.corners[band] = labels
             _progress.finish(len(labels))
         table = candidates.climb(np.concatenate(ends))
-        # If they are in their final order, the labels of all the rows need no second pass.
+        # Sorting the candidates now usually spares renumbering every row's label later.
         self._renumber(compiled.relabel(candidates.sort(), table) if first else table)
         self.n_labels = len(candidates.points)
 
@@ -90,9 +90,8 @@ class Cells:
             if moved is not None:
                 self._renumber(table)
                 self.n_labels = int(table.max()) + 1
-            return from_notes and from_notes(partial(ends.labels, moved)), partial(
-                self._label, ends
-            )
+            labeller = partial(self._label, ends)
+            return from_notes and from_notes(partial(ends.labels, moved)), labeller
 
         return Assignment(sizes, labels)
 

@@ -42,7 +42,7 @@ def climb_rows(source: Source, candidates: Candidates, own: bool) -> Assignment:
 
 
 def _labels(source: Source, reached: np.ndarray, table: Indices) -> tuple[Any, Labeller]:
-    """They cost too much to work out twice, and take a byte or two a row."""
+    """Climbs cost too much to repeat, so their labels are kept, in a byte or two a row."""
     labels = np.append(table, -1).astype(np.min_scalar_type(-1 - len(table))).take(reached)
     return source.as_labels(labels), partial(looked_up, labels)
 

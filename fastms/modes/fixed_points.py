@@ -41,9 +41,8 @@ def climb_to_fixed_points(candidates: Candidates, starts: Floats) -> Indices:
         if not len(doubtful):
             break
         moved, moved_masses, places = climb(ends[doubtful] + direction, 0)
-        left = (
-            np.abs(_compressed(moved[places]) - _compressed(ends[doubtful])).max(axis=1) > SAME_END
-        )
+        moves = _compressed(moved[places]) - _compressed(ends[doubtful])
+        left = np.abs(moves).max(axis=1) > SAME_END
         changed, places = doubtful[left], places[left]
         ends[changed], masses[changed] = moved[places], moved_masses[places]
         direction, failures = -direction, 0 if left.any() else failures + 1

@@ -19,9 +19,8 @@ MANY_MODES = 1000
 
 def nearest_pairs(points: Floats, queries: Indices, count: int = NEIGHBOURS) -> Indices:
     """Each queried row with itself and with each of its `count` nearest rows."""
-    found = compiled.neighbours(compiled.KDTree(points, summed=False), points[queries], count + 1)[
-        0
-    ]
+    kdtree = compiled.KDTree(points, summed=False)
+    found = compiled.neighbours(kdtree, points[queries], count + 1)[0]
     return np.column_stack([np.repeat(queries, found.shape[1]), found.ravel()])
 
 
@@ -51,7 +50,7 @@ def crossings(
 
 
 def _guess(points: Floats, pairs: Indices, log_density: Floats, unit: float) -> Floats:
-    """The lower end, less the sag between two lone kernels."""
+    """The log density at the lower end, less its dip midway between two lone kernels."""
     return log_density[pairs].min(axis=1) - squared_lengths(points, pairs) / (8 * unit**2)
 
 
@@ -88,12 +87,10 @@ def _nearest_outsiders(points: Floats, groups: Indices) -> Indices:
         side = (groups >> bit & 1).astype(bool)
         for rows, others in [(side, ~side), (~side, side)]:
             rows, others = np.flatnonzero(rows), np.flatnonzero(others)
-            found, distances = compiled.nearest(
-                compiled.KDTree(points[others], summed=False), points[rows]
-            )
+            kdtree = compiled.KDTree(points[others], summed=False)
+            found, distances = compiled.nearest(kdtree, points[rows])
             # Of the many rows that face one outsider, only the closest is near the boundary.
-            closest = best_of_each(
-                pair_keys(np.column_stack([groups[rows], found + len(points)])), -distances
-            )
+            keys = pair_keys(np.column_stack([groups[rows], found + len(points)]))
+            closest = best_of_each(keys, -distances)
             pairs.append(np.column_stack([rows[closest], others[found[closest]]]))
     return np.vstack(pairs)

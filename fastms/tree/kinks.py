@@ -32,9 +32,8 @@ def kink_saddles(
         starts, ends = np.split(frame.advance(sides, density.evaluate(sides, 1).shift), 2)
         lowest = lowest_points(density, starts, ends, 0.25, TOLERANCE)
         lengths = np.linalg.norm(spans := frame.span(starts, ends), axis=1)
-        from_ends = np.linalg.norm(frame.span(np.array([starts, ends]), lowest.points), axis=2).min(
-            axis=0
-        )
+        offsets = frame.span(np.array([starts, ends]), lowest.points)
+        from_ends = np.linalg.norm(offsets, axis=2).min(axis=0)
         gains = np.where(from_ends > 1e-9, lowest.log_heights - found.log_heights[rows], -np.inf)
         # A valley that is level with the last one may still point in a better direction.
         taken = gains > -TOLERANCE

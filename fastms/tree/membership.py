@@ -30,10 +30,8 @@ class Membership:
     ) -> None:
         self.basins, self.sizes, self.source = basins, sizes, source
         self._in_memory = isinstance(basins, np.ndarray)
-        self._labeller = (
-            labeller if labeller and not self._in_memory else partial(looked_up, basins)
-        )
-        self._landmarks = landmarks and Landmarks(*landmarks)
+        self._labeller = partial(looked_up, basins) if self._in_memory or not labeller else labeller
+        self._landmarks = Landmarks(*landmarks) if landmarks else None
         self._log_density: Any = None
 
     def landmarks(self, density: StandardDensity) -> Landmarks:
@@ -41,7 +39,7 @@ class Membership:
             assert self.source
             of_block = partial(_landmarks, self._labeller, cell := density.detail / 2)
             self._landmarks = self.source.reduce(of_block, partial(_add_landmarks, cell))
-        return Landmarks(*self._landmarks)
+        return self._landmarks
 
     def labels(self, table: Indices) -> Any:
         if self.basins is None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.core import compiled, tuning
+from fastms.data.source import joined
 from fastms.densities.standard import StandardDensity
 from fastms.modes import find_basins
 from fastms.modes.candidates import SAME_MODE
@@ -40,7 +41,7 @@ def highest_saddles(density: StandardDensity, modes: Floats, landmarks: Landmark
     """A maximum spanning forest on the modes, highest saddle first."""
     if (rough := density.rough()) is density:
         return _search(density, modes, landmarks)
-    # They are sought on rough sums. One evaluation then corrects those that are off the lattice.
+    # The search uses unchecked sums, which are cheap. One checked sum then corrects each height.
     found = _search(rough, modes, landmarks)
     right, roughly = (each.evaluate(found.points, 0).log_density for each in (density, rough))
     return _highest_first(found._replace(log_heights=found.log_heights + (right - roughly)))
@@ -65,10 +66,10 @@ def _search(density: StandardDensity, modes: Floats, landmarks: Landmarks) -> Sa
     for rounds_left in reversed(range(ROUNDS)):
         known = len(search.points)
         search.refine(segments)
-        rough = search.rough_segments()
-        if not len(rough) or not rounds_left:
+        unrefined = search.unrefined_edges()
+        if not len(unrefined) or not rounds_left:
             break
-        segments = search.look_closer(rough, known)
+        segments = search.subdivide(unrefined, known)
     return search.forest()
 
 
@@ -106,46 +107,39 @@ class _Search:
             points = saddles.points[rows]
             reach = np.minimum(self._nearest_modes(points)[1] / 3, self.unit / 4)
             offsets = (1e-6 if self.kinked else reach[:, None]) * saddles.directions[rows]
-            ends = (
-                self._climb(
-                    self.density.frame.wrap(np.vstack([points - offsets, points + offsets]))
-                )
-                .reshape(2, -1)
-                .T
-            )
+            sides = self.density.frame.wrap(np.vstack([points - offsets, points + offsets]))
+            ends = self._climb(sides).reshape(2, -1).T
             heights = np.where(ends.min(axis=1) >= 0, saddles.log_heights[rows], -np.inf)
             self._add(Saddles(ends.clip(0), points, heights), np.full_like(ends, -1))
 
-    def rough_segments(self) -> Indices:
+    def unrefined_edges(self) -> Indices:
         """The edges of the forest that are still plain crossings.
 
         A first look may have stepped over the deepest valley, so these are sampled again, finely.
         """
         while True:
             rows = self._forest_rows()
-            rough = rows[self.segments[rows, 0] >= 0]
-            unsure = rough[~self.sure[rough]]
+            unrefined = rows[self.segments[rows, 0] >= 0]
+            unsure = unrefined[~self.sure[unrefined]]
             if not len(unsure):
-                return rough
+                return unrefined
             valleys = self._valleys(self.segments[unsure], self.unit / 4, 1e-9, FINE_SAMPLES)
             self.edges.points[unsure], self.edges.log_heights[unsure] = valleys
             self.sure[unsure] = True
 
-    def look_closer(self, rough: Indices, known: int) -> Indices:
+    def subdivide(self, unrefined: Indices, known: int) -> Indices:
         """Segments along the pieces of these edges, and out of the modes found since `known`."""
-        frame, segments = self.density.frame, self.segments[rough]
+        frame, segments = self.density.frame, self.segments[unrefined]
         starts, ends = self.points[segments[:, :1]], self.points[segments[:, 1:]]
-        inner = frame.advance(
-            starts, np.linspace(0, 1, PIECES + 1)[:, None] * frame.span(starts, ends)
-        )
-        inner = inner.reshape(-1, self.points.shape[1])
+        moves = np.linspace(0, 1, PIECES + 1)[:, None] * frame.span(starts, ends)
+        inner = frame.advance(starts, moves).reshape(-1, self.density.d)
         # The ends climb again too: a shortcut may have mislabelled a point so near a boundary.
         basins = self._climb(inner)
         new_modes = np.arange(known, len(self.points))
-        chain = self._add_points(inner, basins).reshape(len(rough), -1)
+        chain = self._add_points(inner, basins).reshape(len(unrefined), -1)
         pieces = np.column_stack([chain[:, :-1].ravel(), chain[:, 1:].ravel()])
         # The pieces are sampled more finely than the whole was, so they replace it.
-        self.edges.log_heights[rough] = -np.inf
+        self.edges.log_heights[unrefined] = -np.inf
         fresh = np.vstack([pieces, nearest_pairs(self.points, new_modes)])
         ends = self.basins[fresh]
         return fresh[(ends[:, 0] != ends[:, 1]) & (ends.min(axis=1) >= 0)]
@@ -159,9 +153,7 @@ class _Search:
         return highest_forest(self.edges.modes, self.edges.log_heights - handicap)
 
     def _batches(self, count: int) -> list[Indices]:
-        return np.array_split(
-            np.arange(count), 1 + count * self.points.shape[1] // tuning.SADDLE_VALUES
-        )
+        return np.array_split(np.arange(count), 1 + count * self.density.d // tuning.SADDLE_VALUES)
 
     def _valleys(self, segments: Indices, spacing: float, tolerance: float, most: int) -> Valleys:
         starts, ends = self.points[segments.T]
@@ -170,21 +162,20 @@ class _Search:
             for rows in self._batches(len(segments))
             if len(rows)
         ]
-        return Valleys(*map(np.concatenate, zip(*parts, strict=True)))
+        return joined(parts)
 
     def _saddles(self, segments: Indices, valleys: Valleys) -> Refined:
         spans = self.density.frame.span(*self.points[segments.T])
         lengths = np.maximum(np.linalg.norm(spans, axis=1), 1e-300)
         directions = spans / lengths[:, None]
         if self.kinked:
-            return kink_saddles(
-                self.density, valleys, directions, np.minimum(lengths / 2, self.unit)
-            )
+            reach = np.minimum(lengths / 2, self.unit)
+            return kink_saddles(self.density, valleys, directions, reach)
         parts = [
             smooth_saddles(self.density, valleys.points[rows], directions[rows], self.unit)
             for rows in self._batches(len(segments))
         ]
-        return Refined(*map(np.concatenate, zip(*parts, strict=True)))
+        return joined(parts)
 
     def _climb(self, starts: Floats) -> Indices:
         """The mode of each start, recording new ones."""
@@ -216,6 +207,6 @@ class _Search:
         return np.arange(len(self.points) - len(points), len(self.points))
 
     def _add(self, edges: Saddles, segments: Indices) -> None:
-        self.edges = Saddles._make(map(np.concatenate, zip(self.edges, edges, strict=True)))
+        self.edges = joined([self.edges, edges])
         self.segments = np.vstack([self.segments, segments])
         self.sure = np.append(self.sure, np.zeros(len(segments), bool))

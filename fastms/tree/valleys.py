@@ -34,9 +34,8 @@ def lowest_points(
     owners = np.repeat(np.arange(len(starts)), steps + 1)
     firsts = np.cumsum(steps + 1) - (steps + 1)
     times = (np.arange(len(owners)) - firsts[owners]) / steps[owners]
-    values = density.evaluate(
-        frame.advance(starts[owners], times[:, None] * spans[owners]), 0
-    ).log_density
+    samples = frame.advance(starts[owners], times[:, None] * spans[owners])
+    values = density.evaluate(samples, 0).log_density
     least = np.minimum.reduceat(values, firsts)
     at_least = np.flatnonzero(values == least[owners])
     best = times[at_least[np.searchsorted(at_least, firsts)]]

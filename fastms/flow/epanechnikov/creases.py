@@ -9,14 +9,13 @@ import numpy as np
 
 from fastms._types import Floats, Mask
 from fastms.core import threads
-from fastms.densities.standard import norms
-from fastms.flow.arrays import dots
+from fastms.densities.standard import dots, norms
 from fastms.flow.rescaled import Rescaled
 
 MOST_ROUNDS = 60
 MOST_QUADRATICS = 12
-SETTLED = 1e-7  # the last move, as a share of the distance
-NEWS = 1e-11  # how far f / level must top the known quadratics to reveal another
+LEAST_MOVE = 1e-7  # as a share of the distance; a shorter one is the last
+LEAST_EXCESS = 1e-11  # how far f / level must top the known quadratics to reveal another
 
 
 def along_creases(density: Rescaled, origins: Floats, feet: Floats, log_levels: Floats) -> Floats:
@@ -33,7 +32,9 @@ def along_creases(density: Rescaled, origins: Floats, feet: Floats, log_levels: 
         heights = np.exp((local.log_density - log_levels[rows]).clip(max=100))
         known, values = multipliers > 0, a + dots(b, offsets[:, None]) - c * squares[:, None]
         shifts2 = density.lengths(local.shift) ** 2
-        fresh = (heights - 1 > np.where(known, values, -1).max(axis=1) + NEWS) & (shifts2 > 0)
+        fresh = (heights - 1 > np.where(known, values, -1).max(axis=1) + LEAST_EXCESS) & (
+            shifts2 > 0
+        )
 
         at = np.flatnonzero(fresh), multipliers[fresh].argmin(axis=1)
         c[at] = heights[fresh] * dots(local.gradient, local.shift)[fresh] / (2 * shifts2[fresh])
@@ -45,7 +46,7 @@ def along_creases(density: Rescaled, origins: Floats, feet: Floats, log_levels: 
         multipliers = _least_multipliers(normals, a + c * squares[:, None], known, multipliers)
         before, offsets = offsets, -np.einsum("kj,kji->ki", multipliers, normals)
         found[rows] = origins[rows] + offsets
-        going = fresh | (norms(offsets - before) > SETTLED * norms(offsets))
+        going = fresh | (norms(offsets - before) > LEAST_MOVE * norms(offsets))
         rows, offsets, a, b, c, multipliers = (
             part[going] for part in (rows, offsets, a, b, c, multipliers)
         )

@@ -4,9 +4,9 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.core import threads, tuning
-from fastms.densities.standard import norms
+from fastms.densities.standard import dots, norms
 from fastms.engines.base import Local
-from fastms.flow.arrays import batches, dots
+from fastms.flow.arrays import batches
 from fastms.flow.curvature import Hessians, spectra
 from fastms.flow.epanechnikov import along_creases
 from fastms.flow.rescaled import Rescaled

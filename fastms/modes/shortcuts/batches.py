@@ -17,7 +17,7 @@ from fastms.modes.candidates import Candidates
 from fastms.modes.shortcuts.subsamples import SubsampledShift, validated_subsamples
 from fastms.modes.shortcuts.trajectories import Paths, TrajectoryCache, trace
 
-# A shortcut may fail one climb of the validation sample: a quarter of the share that may go astray.
+# Sized so that one wrong climb is a quarter or less of the share that the contract lets go astray.
 VALIDATION, VALIDATION_UP_TO_THREE_DIMENSIONS = 1000, 4000
 HEAVY_SHARE = 1e-3  # of the starts' weight: a fifth of what may go astray
 ISOLATED_PROBES = 8
@@ -94,7 +94,7 @@ class Batches:
             if self.validation is not None:
                 size = self.batch_size = min(self.batch_size * tuning.BATCH_GROWTH, size)
             batch, rows = np.split(rows, [size if len(rows) > 1.5 * size else len(rows)])
-            # With many features, each cached place costs as much as four rows do.
+            # With many features a search reads the whole cache, so the cache must stay small.
             most = max(m, 10 * size) if starts.shape[1] <= tuning.MOST_SEARCHED_FEATURES else m / 16
             room = sum(len(paths.points) for paths in self.paths) < most
             noted = self.validation is not None and room and len(rows) > 0
@@ -122,7 +122,7 @@ class Batches:
         self.validation = self.paths.pop()
         if engine.smoothness == np.inf:
             points, modes = self._places()
-            # A few places far apart, less the pilot's starts: a search must cost less than a step.
+            # A search must cost less than a step, so keep a few places that lie far apart.
             few = compiled.merge_within(points, -np.arange(len(points), dtype=np.float64), 1.0)[0]
             few = np.union1d(
                 few[few < len(points) - tuning.PILOT_CLIMBS], np.unique(modes, return_index=True)[1]

@@ -10,6 +10,7 @@ import numpy as np
 from fastms._types import Floats, Indices
 from fastms.core import tuning
 from fastms.data.sample import Sample, drawn_weights
+from fastms.densities.standard import dots
 from fastms.engines.base import Engine
 from fastms.engines.kernels import GAUSSIAN
 from fastms.engines.sums import sum_over
@@ -60,7 +61,7 @@ class SubsampledShift:
         """The next points, the factor by which earlier errors may grow, and the step's own."""
         sums = sum_over(self.sample, points, GAUSSIAN, 1, tuning.STEP_TOLERANCE)
         back = starts - points
-        back2 = _dots(back, back)
+        back2 = dots(back, back)
         scale, kernel = np.exp(-sums.nearest / 2), np.exp(-back2 / 2)
         others = sums.kernel * scale - drawn * kernel
         squares = sums.squares * scale**2 - drawn * kernel**2
@@ -68,8 +69,8 @@ class SubsampledShift:
         known &= others**2 >= LEAST_NEIGHBOURS * squares
         others = np.where(known, others, 1)
         # The rows that were drawn pull with scale · first − drawn · kernel · back.
-        pull2 = scale**2 * _dots(sums.first, sums.first) + (drawn * kernel) ** 2 * back2
-        pull2 -= 2 * scale * drawn * kernel * _dots(sums.first, back)
+        pull2 = scale**2 * dots(sums.first, sums.first) + (drawn * kernel) ** 2 * back2
+        pull2 -= 2 * scale * drawn * kernel * dots(sums.first, back)
         spread = (sums.scatter * scale - drawn * kernel * back2) / others
         spread -= pull2 / others**2
         if self.usual_spread is None:
@@ -84,10 +85,6 @@ class SubsampledShift:
         moved += points
         noise = np.where(known, np.sqrt(stretch * np.abs(squares)) / total, np.inf)
         return moved, np.maximum(stretch, 1), noise
-
-
-def _dots(a: Floats, b: Floats) -> Floats:
-    return np.einsum("ij,ij->i", a, b)
 
 
 def validated_subsamples(
