@@ -77,6 +77,14 @@ class MixtureDensity(Stored, Density):
 
         A `BayesianGaussianMixture` gives the mixture of its fitted weights, means and
         covariances, which is not quite the density that its `score_samples` reports.
+
+        Parameters
+        ----------
+        gmm : GaussianMixture or BayesianGaussianMixture
+
+        Returns
+        -------
+        MixtureDensity
         """
         if not hasattr(gmm, "covariance_type"):
             raise TypeError(f"gmm must be a GaussianMixture, got {type(gmm).__name__}.")

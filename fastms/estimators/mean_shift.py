@@ -134,7 +134,16 @@ class MeanShift(ClusterMixin, Estimator):
         self.labels_ = windows.source.per_row(label, np.int64)
 
     def predict(self, X: ArrayLike) -> Indices:
-        """The nearest centre of each row, however far it is."""
+        """The nearest centre of each row, however far it is.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
         check_is_fitted(self)
         of_rows = partial(_predict, self._current_centres())
         with threads.limit(self.n_jobs):
@@ -238,7 +247,13 @@ def mean_shift(
     sample_weight: ArrayLike | None = None,
     verbose: bool | int = False,
 ) -> tuple[np.ndarray, Indices]:
-    """The `cluster_centers_` and `labels_` of a `MeanShift` with these parameters."""
+    """Fit a `MeanShift`. The parameters are those of that class and of its `fit`.
+
+    Returns
+    -------
+    cluster_centers : ndarray of shape (k, d)
+    labels : ndarray of shape (n,)
+    """
     model = MeanShift(
         bandwidth=bandwidth,
         seeds=seeds,
@@ -299,7 +314,16 @@ def _mean_neighbour_distance(sample: Sample, quantile: float) -> float:
 def get_bin_seeds(X: Any, bin_size: float, min_bin_freq: int = 1) -> Any:
     """The nodes of a grid of spacing `bin_size` to which at least `min_bin_freq` rows round.
 
-    X itself is returned if `bin_size` is 0, or if every row has a bin of its own.
+    Parameters
+    ----------
+    X : array-like of shape (n, d)
+    bin_size : float
+    min_bin_freq : int, default=1
+
+    Returns
+    -------
+    ndarray of shape (m, d)
+        X itself if `bin_size` is 0, or if every row has a bin of its own.
     """
     if bin_size == 0:
         return X

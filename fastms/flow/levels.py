@@ -68,8 +68,17 @@ def project_to_level(
 ) -> Floats:
     """The point of the level set that is nearest to each point, in Euclidean distance.
 
-    For a higher level, only the point's own component of {f ≥ f(point)} counts. The parameters
-    and the result are those of `climb_to_level`.
+    For a higher level, only the point's own component of {f ≥ f(point)} counts.
+
+    Parameters
+    ----------
+    density, points, level, log_level
+        As for `climb_to_level`.
+
+    Returns
+    -------
+    ndarray of shape (n, d)
+        Rows whose component does not reach the level are NaN, and one warning counts them.
 
     Examples
     --------

@@ -63,11 +63,30 @@ class GradientLines(Stored):
         return self._vertices[self._run(line)]
 
     def times(self, line: int) -> Floats:
-        """The time of each vertex of a line."""
+        """The time of each vertex of a line.
+
+        Parameters
+        ----------
+        line : int
+
+        Returns
+        -------
+        ndarray of shape (m,)
+        """
         return self._times[self._run(line)]
 
     def curve(self, line: int, pieces: int = 8) -> Floats:
-        """A line for drawing: its vertices, with each step of a flow cut into `pieces`."""
+        """A line for drawing: its vertices, with each step of a flow cut into `pieces`.
+
+        Parameters
+        ----------
+        line : int
+        pieces : int, default=8
+
+        Returns
+        -------
+        ndarray of shape (k, d)
+        """
         run = self._run(line)
         if self._interpolants is None:
             return self._vertices[run]
@@ -76,9 +95,17 @@ class GradientLines(Stored):
         return np.vstack([self._within(steps.repeat(pieces), shares), self._vertices[run][-1:]])
 
     def at(self, t: ArrayLike) -> Floats:
-        """Each line's position at the time t, or at its own time in t; shape (n, d).
+        """Each line's position at the time t, or at its own time in t.
 
         A stepped line is straight between vertices, and a finished line stays at its end.
+
+        Parameters
+        ----------
+        t : float or array-like of shape (n,)
+
+        Returns
+        -------
+        ndarray of shape (n, d)
         """
         times = self._check_times(t)
         positions = np.where(times[:, None] == 0, self._vertices[self._bounds[:-1]], self.ends)

@@ -36,6 +36,12 @@ class ClusterTree(Stored):
         The highest mode of the component that each mode joins, or −1 for a root.
     sizes : ndarray of shape (m,)
         The weight of each mode's own basin.
+    prominences : ndarray of shape (m,)
+        (height − saddle height) / the highest height.
+    significances : ndarray of shape (m,)
+        By how many standard errors each mode of a kernel estimate tops its saddle.
+    ranking : ndarray of shape (m,)
+        The rows, most prominent first: `cut(n_clusters=k)` keeps the first k.
     basins : ndarray of shape (n,)
         The mode to which each point climbs, or −1 where the density is 0.
 
@@ -78,13 +84,11 @@ class ClusterTree(Stored):
 
     @property
     def prominences(self) -> Floats:
-        """(height − saddle height) / the highest height."""
         top = self.log_heights.max(initial=-np.inf)
         return np.exp(self.log_heights - top) - np.exp(self.log_saddle_heights - top)
 
     @cached_property
     def ranking(self) -> Indices:
-        """The rows, most prominent first: `cut(n_clusters=k)` keeps the first k."""
         # On logarithms, as the prominence of a low mode may underflow.
         with np.errstate(divide="ignore"):
             drops = np.log(-np.expm1(self.log_saddle_heights - self.log_heights))
@@ -92,7 +96,6 @@ class ClusterTree(Stored):
 
     @cached_property
     def significances(self) -> Floats:
-        """By how many standard errors each mode of a kernel estimate tops its saddle."""
         with threads.limit(self._n_jobs):
             return significances(
                 self._density.rough().log_counts, self._standard_modes, self._merges
@@ -138,7 +141,17 @@ class ClusterTree(Stored):
             return self._membership.labels(self._cut_table(cut))
 
     def level_set(self, level: float | None = None, *, log_level: float | None = None) -> Indices:
-        """Hartigan's clusters: each point's component of {f ≥ level}, or −1 below the level."""
+        """Hartigan's clusters: each point's component of {f ≥ level}, or −1 below the level.
+
+        Parameters
+        ----------
+        level, log_level : float, default=None
+            The value of f, or its logarithm. Give one of them.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
         cut = check_cut(level=level, log_level=log_level)
         if cut.by is None:
             raise ValueError("level_set needs a level or a log_level.")
@@ -146,7 +159,13 @@ class ClusterTree(Stored):
             return self._membership.labels_above(self._density, self._cut_table(cut), cut.value)
 
     def to_linkage(self) -> Floats:
-        """SciPy's linkage of the modes, at distance 1 − saddle height / the highest height."""
+        """SciPy's linkage of the modes, at distance 1 − saddle height / the highest height.
+
+        Returns
+        -------
+        ndarray of shape (m − 1, 4)
+            A tree of one mode has none, and raises a `ValueError`.
+        """
         if len(self.modes) < 2:
             raise ValueError(
                 f"A linkage needs at least two modes, but this tree has {len(self.modes)}. A "
