@@ -12,15 +12,16 @@ cdef struct LabelJob:
     const int64_t* origins  # if the queries are a tree's rows, so that neighbours come in turn
     Size m
     double reach2, ratio2, farthest2
-    double* found  # (m, 3): the label, its distance, and that of another label
+    double* found  # (m, 4): the label, its distance, that of another label, and the latter's row
 
 cdef struct Match:
     double label, gap2, other2
     double skipped2  # the least distance of what was skipped while nothing was within reach
+    Size row, other_row
 
 
 cdef inline double other_bound(LabelJob* job, Match* best) noexcept nogil:
-    return min(best.other2, job.ratio2 * best.gap2)
+    return best.other2 if job.ratio2 == INFINITY else min(best.other2, job.ratio2 * best.gap2)
 
 
 cdef inline unsigned may_matter(LabelJob* job, Match* best, vd gaps2, vd labels) noexcept nogil:
@@ -59,12 +60,12 @@ cdef inline void search_rows(
             label = columns[d * stride + i + lane]
             if gaps2[lane] < best.gap2:
                 if label != best.label and best.label != NO_LABEL:
-                    best.other2 = best.gap2
-                best.label, best.gap2 = label, gaps2[lane]
+                    best.other2, best.other_row = best.gap2, best.row
+                best.label, best.gap2, best.row = label, gaps2[lane], i + lane
             elif best.label == NO_LABEL:
                 best.skipped2 = min(best.skipped2, gaps2[lane])
-            elif label != best.label:
-                best.other2 = min(best.other2, gaps2[lane])
+            elif label != best.label and gaps2[lane] < best.other2:
+                best.other2, best.other_row = gaps2[lane], i + lane
         i += LANES_D
 
 
@@ -110,13 +111,14 @@ cdef void labels_task(void* data, Size task, Worker* _worker) noexcept nogil:
     cdef double* out
     for i in range(task * SEARCHES_PER_TASK, min((task + 1) * SEARCHES_PER_TASK, job.m)):
         query = job.queries + i * stride
-        out = job.found + 3 * (job.origins[i] if job.origins else i)
-        best = Match(NO_LABEL, job.reach2, job.farthest2, INFINITY)
+        out = job.found + 4 * (job.origins[i] if job.origins else i)
+        best = Match(NO_LABEL, job.reach2, job.farthest2, INFINITY, -1, -1)
         search_labels(job, 0, query, &best)
         if best.label != NO_LABEL and best.skipped2 < other_bound(job, &best):
             search_labels(job, 0, query, &best)
         out[0], out[2] = max(best.label, -1), sqrt(other_bound(job, &best))
         out[1] = sqrt(best.gap2) if best.label >= 0 else INFINITY
+        out[3] = job.tree.origins[best.other_row] if best.other_row >= 0 else -1
 
 
 cdef double label_nodes(Points* tree, Size at, double* labels) noexcept nogil:
@@ -156,13 +158,14 @@ cdef class LabelledPoints:
     ):
         """The nearest label within `reach` (or -1), its distance, and that of any other label.
 
-        The last is capped at `ratio` times the second, and at `farthest`.
+        That is capped at `ratio` times the first, and at `farthest`. Last comes the point that has
+        the other label, which is the nearest one unless a cap applied, or -1.
         """
         cdef Points* tree = &self.points.tree
         cdef Size m = queries.shape[0]
         if queries.shape[1] != tree.d:
             raise ValueError("The queries do not match the points.")
-        found = np.empty((m, 3))
+        found = np.empty((m, 4))
         cdef LabelJob job
         cdef KDTree ordered
         if m:
@@ -174,4 +177,4 @@ cdef class LabelledPoints:
                 ordered = KDTree(queries, None, 64, summed=False)
                 job.queries, job.origins = ordered.tree.rows, ordered.tree.origins
             run(labels_task, &job, vectors_for(m, SEARCHES_PER_TASK), 200.0 * m * tree.d)
-        return found[:, 0].astype(np.int64), found[:, 1], found[:, 2]
+        return found[:, 0].astype(np.int64), found[:, 1], found[:, 2], found[:, 3].astype(np.int64)

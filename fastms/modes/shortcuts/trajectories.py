@@ -65,7 +65,7 @@ class TrajectoryCache(Uncached):
 
     def look(self, points: Floats, reach: float, ratio: float) -> tuple[Indices, Floats, Floats]:
         """The nearest place's mode, its distance, and a lower bound on that of any other mode's."""
-        return self.labelled.nearest(points, reach, ratio, FARTHEST_OTHER * self.unit)
+        return self.labelled.nearest(points, reach, ratio, FARTHEST_OTHER * self.unit)[:3]
 
     def shortcut(self, rule: Rule) -> Shortcut:
         def adopt(_rows: Indices, points: Floats) -> Indices:
