@@ -16,6 +16,7 @@ from fastms._types import Floats
 from fastms.core import compiled, threads
 
 MAX_RESULT_BYTES = 2**34
+WIDEST_SCALE_RATIO = 1e50
 
 
 def is_dask(X: Any) -> bool:
@@ -29,7 +30,7 @@ def refuse_dask(X: Any, name: str) -> None:
         raise TypeError(
             f"{name} is a Dask collection, but is needed in memory here. Pass {name}.compute() if "
             "it fits. Only ModalClustering, KernelDensity and MeanShift take a Dask array as X, "
-            "and then as sample_weight too."
+            "and then as sample_weight or sample_scale too."
         )
 
 
@@ -127,7 +128,7 @@ def check_weights(sample_weight: Any, n_samples: int) -> Floats | None:
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_samples, sample_weight)
     weights = check_weight_values(sample_weight)
-    check_weight_shape(weights.shape, n_samples)
+    check_one_a_row("sample_weight", weights.shape, n_samples)
     check_heaviest(weights.max())
     return weights
 
@@ -141,9 +142,37 @@ def check_weight_values(sample_weight: Any) -> Floats:
     return weights
 
 
-def check_weight_shape(shape: tuple[int, ...], n_samples: int) -> None:
+def check_scales(sample_scale: Any, n_samples: int) -> Floats | None:
+    """One finite, positive float64 a row."""
+    if sample_scale is None:
+        return None
+    if isinstance(sample_scale, Real):
+        sample_scale = np.full(n_samples, sample_scale)
+    scales = check_scale_values(sample_scale)
+    check_one_a_row("sample_scale", scales.shape, n_samples)
+    return scales
+
+
+def check_scale_values(sample_scale: Any) -> Floats:
+    scales = finite_array(
+        sample_scale, "sample_scale", dtype=np.float64, order="C", ensure_2d=False
+    )
+    if scales.min() <= 0:
+        raise ValueError(f"sample_scale must be positive, but holds {scales.min():g}.")
+    return scales
+
+
+def check_scale_range(narrowest: float, widest: float) -> None:
+    if widest / WIDEST_SCALE_RATIO > narrowest:
+        raise ValueError(
+            f"sample_scale runs from {narrowest:g} to {widest:g}, but the greatest may be at most "
+            f"{WIDEST_SCALE_RATIO:g} times the least."
+        )
+
+
+def check_one_a_row(name: str, shape: tuple[int, ...], n_samples: int) -> None:
     if shape != (n_samples,):
-        raise ValueError(f"sample_weight has shape {shape}, expected ({n_samples},).")
+        raise ValueError(f"{name} has shape {shape}, expected ({n_samples},).")
 
 
 def check_heaviest(weight: float) -> None:

@@ -54,6 +54,7 @@ class KDTree:
         summed: bool = True,
         most_bounded: int = 0,
         memory: list[Any] | None = None,
+        shapes: Floats | None = None,
     ) -> None: ...
 
 def window_sums(sources: KDTree, queries: Floats, radius: float) -> Floats: ...
@@ -66,6 +67,7 @@ def smooth_sums(
     tolerance: float,
     log_floors: Floats | None = None,
 ) -> tuple[Floats, Floats, Floats]: ...
+def gaussian_floors(sources: KDTree, queries: Floats) -> Floats: ...
 def nearest(sources: KDTree, queries: Floats, within: float = ...) -> tuple[Indices, Floats]: ...
 def neighbours(sources: KDTree, queries: Floats, count: int) -> tuple[Indices, Floats]: ...
 def enclosing_radii(sources: KDTree, queries: Floats, weight: float) -> Floats: ...
@@ -89,6 +91,7 @@ def trace_rims(
     downhill: bool,
     timing: int,
     max_steps: int,
+    narrowest: float = 1,
 ) -> tuple[Floats, NDArray[np.uint8], Indices, Floats]: ...
 
 class LabelledPoints:
@@ -102,7 +105,7 @@ class Bricks:
     def find(self, keys: Floats) -> Indices: ...
 
 def spread(
-    points: Floats, weights: Floats | None, n_slabs: int, room: int
+    points: Floats, weights: Floats | None, n_slabs: int, room: int, excesses: Floats | None = None
 ) -> list[tuple[Floats, Floats, Mask]] | None: ...
 def add_bricks(
     masses: Floats, occupied: Mask, places: Indices, more_masses: Floats, more_occupied: Mask
@@ -119,6 +122,7 @@ def climb_lattice(
     points: Floats,
     trust: float,
     max_steps: int,
+    profile: Floats | None = None,
 ) -> tuple[Indices, NDArray[np.int32]]: ...
 def look_up_cells(
     bricks: Bricks, corners: NDArray[np.int32], n_labels: int, points: Floats

@@ -20,6 +20,7 @@ CROWDED_WINDOW = 2000  # rows, from which flat windows beat the tile for the Epa
 STEPS_A_CLIMB = 12
 LEAST_CLIMBS_A_CELL = 0.25  # below it, labelling the lattice's cells does not pay
 MOST_SUBSPACE_AXES = 16
+TIER_OCTAVES = 4  # of scales that share a lattice, and the tolerances of the narrowest
 # Nanoseconds on one core with AVX-512; only their ratios matter. The tables go by dimension.
 TREE_QUERY, TREE_PAIR, LATTICE_START = 200, 0.4, 4e5
 SPREAD_ROW = {1: 4, 2: 8, 3: 45}

@@ -31,6 +31,7 @@ from fastms.data.source import (
     kdtree_bytes,
     labels_from_notes,
     too_large_to_store,
+    unchanged,
 )
 from fastms.data.watched import Watched
 
@@ -50,10 +51,11 @@ def with_known_chunks(X: Any, name: str, *, rows_too: bool) -> da.Array:
 class DaskSource(Source):
     """Only `per_row` works on row chunks of unknown size."""
 
-    def __init__(self, X: da.Array, weights: Any = None) -> None:
+    def __init__(self, X: da.Array, weights: Any = None, scales: Any = None) -> None:
         self.X, self.shape, self.dtype = X, X.shape, X.dtype
         self.weights = None if weights is None else _in_chunks(weights, X.chunks[0])
-        self.is_on_cluster = tasks.is_on_cluster(X, self.weights)
+        self.scales = None if scales is None else _in_chunks(scales, X.chunks[0])
+        self.is_on_cluster = tasks.is_on_cluster(X, self.weights, self.scales)
 
     def is_of(self, X: Any) -> bool:
         return isinstance(X, da.Array) and (X.name, X.chunks) == (self.X.name, self.X.chunks)
@@ -90,16 +92,20 @@ class DaskSource(Source):
         size = min(size, tuning.DASK_BATCH_VALUES // d + 1)
         for start in range(0, n, size):
             rows = slice(start, start + size)
-            weights = None if self.weights is None else self.weights[rows]
-            X, weights = dask.compute(self.X[rows], weights)
-            yield self.transform(ArraySource(X, weights, start).whole())
+            arrays = self.X, self.weights, self.scales
+            X, weights, scales = dask.compute(*(None if a is None else a[rows] for a in arrays))
+            yield self.transform(ArraySource(X, weights, start, scales=scales).whole())
 
     def reference(self) -> dict[str, Any] | None:
         if 8 * math.prod(self.shape) <= tuning.MOST_STORED_BYTES:
             return None
         if self.is_on_cluster:
             raise too_large_to_store(self.shape, "the cluster")
-        return {"X": self.X, "weights": self.weights}
+        # A transform of a fit's rows may only give them scales.
+        scales = self.scales
+        if self.transform is not unchanged:
+            scales = self.per_row(Sample.all_scales, np.float64)
+        return {"X": self.X, "weights": self.weights, "scales": scales}
 
     def as_labels(self, labels: np.ndarray) -> da.Array:
         return da.from_array(labels, self.X.chunks[:1], name=unique_name("labels")).astype(np.int64)
@@ -121,7 +127,8 @@ class DaskSource(Source):
         return da.blockwise(
             *(tasks.run, axes, job.shared(), "z"),
             *(da.arange(len(lengths), chunks=1), "i", self.X, "ij"),
-            *(() if self.weights is None else (self.weights, "i")),
+            *(self.weights, None if self.weights is None else "i"),
+            *(self.scales, None if self.scales is None else "i"),
             token="fastms-block",
             align_arrays=False,
             adjust_chunks={"i": lengths},
@@ -163,7 +170,7 @@ class _Kept:
 
 
 def _in_chunks(weights: Any, lengths: tuple[int, ...]) -> da.Array:
-    """With no copy of a number or of a memory map, both of which Dask would make."""
+    """Weights or scales, with no copy of a number or of a memory map, which Dask would make."""
     if isinstance(weights, da.Array):
         return weights.rechunk((lengths,))
     if isinstance(weights, Watched):
@@ -206,15 +213,18 @@ def _on_chunk(
     number: Indices,
     columns: list[np.ndarray],
     weights: np.ndarray | None = None,
+    scales: np.ndarray | None = None,
 ) -> Any:
     for piece in columns:
         refuse_unreadable(piece, "X")
     if weights is not None:
         refuse_unreadable(weights, "sample_weight")
+    if scales is not None:
+        refuse_unreadable(scales, "sample_scale")
     X = np.asarray(columns[0] if len(columns) == 1 else np.hstack(columns))
     if not len(X):
         return empty
-    chunk = ArraySource(X, weights, int(starts[number[0]]), tuning.DASK_BLOCK_VALUES)
+    chunk = ArraySource(X, weights, int(starts[number[0]]), tuning.DASK_BLOCK_VALUES, scales)
     return function(chunk.transformed(transform))
 
 

@@ -1,4 +1,4 @@
-"""The rows and weights of a fit. One pass checks them, and notes what later stages need."""
+"""The rows, weights and scales of a fit. One pass checks them, and notes what later stages need."""
 
 from functools import partial
 from typing import NamedTuple
@@ -41,6 +41,8 @@ class Scan(NamedTuple):
     probe_weights: Floats
     pivot: Floats  # the first of the heaviest rows
     tally: Tally
+    probe_scales: Floats | None = None
+    scale_range: tuple[float, float] = (1.0, 1.0)  # of the rows of positive weight
 
 
 class Dataset:
@@ -51,10 +53,14 @@ class Dataset:
         self.n, self.d = source.shape
         of_block = partial(_scan, probe_rows(self.n), source.held is None)
         self.scan = scan or source.reduce(of_block, _add_scans)
-        self.probe, self.pivot, self.tally = Sample(*self.scan[:2]), *self.scan[2:]
+        self.probe = Sample(*self.scan[:2], scales=self.scan.probe_scales)
+        self.pivot, self.tally = self.scan.pivot, self.scan.tally
+        self.narrowest, self.widest = self.scan.scale_range
         _validation.check_heaviest(self.tally.heaviest)
+        _validation.check_scale_range(self.narrowest, self.widest)
 
     def as_counts(self) -> Source:
+        """For the bandwidth rules, which take no notice of scales."""
         return self.source.transformed(partial(_as_counts, self.tally))
 
 
@@ -79,11 +85,14 @@ def _scan(probed: Indices, check: bool, block: Sample) -> Scan:
     first, end = np.searchsorted(probed, [block.start, block.start + block.n])
     rows = probed[first:end] - block.start
     probe = Sample(X).take(rows).points.astype(np.float64, copy=False)
+    if check and weights is not None:
+        _validation.check_weight_values(weights)
+    if check and block.scales is not None:
+        _validation.check_scale_values(block.scales)
+    scales = None if block.scales is None else block.scales[rows], block.scale_range
     if weights is None:
         tally = Tally(block.n, 1.0, 1.0, block.n, True)
-        return Scan(probe, np.ones(len(rows)), X[0].astype(np.float64), tally)
-    if check:
-        _validation.check_weight_values(weights)
+        return Scan(probe, np.ones(len(rows)), X[0].astype(np.float64), tally, *scales)
     top, positive = weights.argmax(), weights > 0
     tally = Tally(
         int(np.count_nonzero(positive)),
@@ -92,13 +101,16 @@ def _scan(probed: Indices, check: bool, block: Sample) -> Scan:
         float((weights / (weights[top] or 1)).sum()),
         bool((weights == np.rint(weights)).all()),
     )
-    return Scan(probe, weights[rows], X[top].astype(np.float64), tally)
+    return Scan(probe, weights[rows], X[top].astype(np.float64), tally, *scales)
 
 
 def _add_scans(parts: list[Scan]) -> Scan:
-    probes, probe_weights, pivots, tallies = zip(*parts, strict=True)
+    probes, probe_weights, pivots, tallies, scales, ranges = zip(*parts, strict=True)
     n_positive, lightest, heaviest, sums, whole = map(np.array, zip(*tallies, strict=True))
     top = heaviest.argmax()
     relative_sum = (sums * (heaviest / (heaviest[top] or 1))).sum()
     tally = Tally(int(n_positive.sum()), lightest.min(), heaviest[top], relative_sum, all(whole))
-    return Scan(np.concatenate(probes), np.concatenate(probe_weights), pivots[top], tally)
+    probe = np.concatenate(probes), np.concatenate(probe_weights)
+    probe_scales = None if scales[0] is None else np.concatenate(scales)
+    scale_range = min(least for least, _ in ranges), max(most for _, most in ranges)
+    return Scan(*probe, pivots[top], tally, probe_scales, scale_range)

@@ -11,29 +11,35 @@ from fastms._types import Floats
 from fastms.core import compiled, tuning
 from fastms.data.dataset import Dataset, probe_rows
 from fastms.data.sample import Sample
-from fastms.data.source import Combine, HeldSource, Reduce, Source, T, Transform, total
+from fastms.data.source import Combine, HeldSource, Reduce, Source, T, Transform, total, unchanged
 
 
 class Rows(Uncached):
-    """`source` gives float64 blocks. Unless they are held, it is a transform of `dataset`."""
+    """`source` gives float64 blocks. Unless they are held, it is the `transform` of `dataset`.
 
-    def __init__(self, source: Source, dataset: Dataset | None = None) -> None:
+    If the rows have scales, the least is 1.
+    """
+
+    def __init__(
+        self, source: Source, dataset: Dataset | None = None, transform: Transform = unchanged
+    ) -> None:
+        self._transform = transform
         self.source, self.dataset, self.held = source, dataset, source.held
         self.n, self.d = source.shape
 
     @classmethod
-    def of(cls, points: Floats, weights: Floats | None) -> Rows:
-        return cls(HeldSource(points, weights))
+    def of(cls, points: Floats, weights: Floats | None, scales: Floats | None = None) -> Rows:
+        return cls(HeldSource(points, weights, scales))
 
     @classmethod
     def transformed(cls, dataset: Dataset, transform: Transform) -> Rows:
         source = dataset.source.transformed(transform)
-        return cls(source, None if source.held else dataset)
+        return cls(source) if source.held else cls(source, dataset, transform)
 
     @cached_property
     def probe(self) -> Sample:
         if self.dataset:
-            return self.source.transform(self.dataset.probe)
+            return self._transform(self.dataset.probe)
         assert self.held
         return self.held.take(probe_rows(self.n))
 
@@ -42,9 +48,17 @@ class Rows(Uncached):
         if self.dataset:
             tally = self.dataset.tally
             heaviest = Sample(self.dataset.pivot[None], np.array([tally.heaviest]))
-            return float(tally.relative_sum * self.source.transform(heaviest).total_weight)
+            return float(tally.relative_sum * self._transform(heaviest).total_weight)
         assert self.held
         return self.held.total_weight
+
+    @property
+    def widest(self) -> float:
+        """The greatest scale."""
+        if self.dataset:
+            return self.dataset.widest / self.dataset.narrowest
+        assert self.held
+        return self.held.scale_range[1]
 
     @property
     def has_weightless(self) -> bool:
@@ -105,7 +119,9 @@ def _in_passing(answer: Callable[[Sample | None], T], n_queries: int, block: Sam
     if not block.total_weight:
         return answer(None)
     sample = block.counted()
-    sample.kdtree = compiled.KDTree(sample.points, sample.weights, max(16, block.n // n_queries))
+    if sample.scales is None:
+        leaf_size = max(16, block.n // n_queries)
+        sample.kdtree = compiled.KDTree(sample.points, sample.weights, leaf_size)
     return answer(sample)
 
 

@@ -30,6 +30,10 @@ def unchanged(block: Sample) -> Sample:
     return block
 
 
+def _in_turn(first: Transform, second: Transform, block: Sample) -> Sample:
+    return second(first(block))
+
+
 class Source(ABC):
     """Blocks are never empty. Functions may run in other processes, in any order, and twice."""
 
@@ -40,8 +44,11 @@ class Source(ABC):
     watched: tuple[Watched, ...] = ()  # its arrays that are mapped from files
 
     def transformed(self, transform: Transform) -> Source:
-        other = copy(self)
-        other.transform = transform
+        """The same rows, with this done to each block after any earlier transform."""
+        other, earlier = copy(self), self.transform
+        other.transform = (
+            transform if earlier is unchanged else partial(_in_turn, earlier, transform)
+        )
         return other
 
     @abstractmethod
@@ -99,9 +106,10 @@ class ArraySource(Source):
         weights: np.ndarray | Watched | None = None,
         first: int = 0,
         block_values: int = 0,
+        scales: np.ndarray | Watched | None = None,
     ) -> None:
-        self.X, self.weights, self.first = X, weights, first
-        self.watched = tuple(array for array in (X, weights) if isinstance(array, Watched))
+        self.X, self.weights, self.first, self.scales = X, weights, first, scales
+        self.watched = tuple(array for array in (X, weights, scales) if isinstance(array, Watched))
         self.shape, self.dtype = X.shape, X.dtype
         self.block_rows = max((block_values or tuning.BLOCK_VALUES) // X.shape[1], 1)
 
@@ -161,7 +169,8 @@ class ArraySource(Source):
         for start in range(0, len(self.X), size):
             rows = slice(start, start + size)
             weights = None if self.weights is None else as_rows(self.weights[rows])
-            yield self.transform(Sample(self.X[rows], weights, self.first + start))
+            scales = None if self.scales is None else as_rows(self.scales[rows])
+            yield self.transform(Sample(self.X[rows], weights, self.first + start, scales))
 
 
 class HeldSource(ArraySource):
@@ -169,13 +178,15 @@ class HeldSource(ArraySource):
 
     held: Sample
 
-    def __init__(self, points: np.ndarray, weights: Floats | None = None) -> None:
-        super().__init__(points, weights)
-        self.held = Sample(points, weights)
+    def __init__(
+        self, points: np.ndarray, weights: Floats | None = None, scales: Floats | None = None
+    ) -> None:
+        super().__init__(points, weights, scales=scales)
+        self.held = Sample(points, weights, scales=scales)
 
     def transformed(self, transform: Transform) -> HeldSource:
         block = transform(self.held)
-        return HeldSource(block.points, block.weights)
+        return HeldSource(block.points, block.weights, block.scales)
 
     def reduce(
         self, function: Callable[[Sample], T], combine: Combine[T], least_rows: int = 0

@@ -1,4 +1,4 @@
-"""The kernel density estimate in standard coordinates, where the bandwidth is 1."""
+"""The kernel density estimate in standard coordinates, where the narrowest kernel's width is 1."""
 
 import math
 from copy import copy
@@ -14,11 +14,12 @@ from fastms.data.dataset import Dataset, Tally
 from fastms.data.rows import Rows
 from fastms.data.sample import Sample, as_rows
 from fastms.densities.frame import Frame, frame_for
-from fastms.densities.standard import StandardDensity
+from fastms.densities.standard import StandardDensity, norms
 from fastms.engines.base import Engine, Local
 from fastms.engines.choice import Engines
 from fastms.engines.kdtree import KDTreeEngine
 from fastms.engines.kernels import Kernel
+from fastms.engines.local_scale import LocalScale
 from fastms.engines.subspace import Subspace
 
 
@@ -39,7 +40,9 @@ class KernelEstimate(Uncached, StandardDensity):
     def fit(cls, dataset: Dataset, bandwidth: Any, kernel: Kernel, exact: bool) -> KernelEstimate:
         """At a checked bandwidth. It copies rows that are held."""
         probe = dataset.probe.counted().points
-        frame = frame_for(probe if len(probe) else dataset.pivot[None], bandwidth)
+        frame = frame_for(
+            probe if len(probe) else dataset.pivot[None], bandwidth, dataset.narrowest
+        )
         return cls.in_frame(dataset, frame, kernel, exact)
 
     @classmethod
@@ -49,7 +52,8 @@ class KernelEstimate(Uncached, StandardDensity):
         tally = dataset.tally
         lightest, heaviest = tally.as_counts(np.array([tally.lightest, tally.heaviest]))
         unit = float(max(lightest, 1e-100 * heaviest))  # the lightest, unless sums would overflow
-        rows = Rows.transformed(dataset, partial(_standardised, frame, tally, unit))
+        narrowest = dataset.narrowest if dataset.narrowest < dataset.widest else None
+        rows = Rows.transformed(dataset, partial(_standardised, frame, tally, unit, narrowest))
         return cls(frame, KDTreeEngine(rows, kernel, bool(exact)), unit)
 
     def of(self, points: Floats, weights: Floats | None) -> KernelEstimate:
@@ -68,6 +72,18 @@ class KernelEstimate(Uncached, StandardDensity):
 
     def engine(self, n_climbs: int) -> Engine:
         return self.engines.choose(n_climbs, climbs=True)
+
+    @property
+    def local_scale(self) -> LocalScale:
+        return self.engines.kdtree.local_scale
+
+    def kernel_scales(self, points: Floats) -> Floats:
+        return self.engines.kdtree.kernel_scales(as_rows(points))
+
+    def overreach(self, points: Floats, shifts: Floats, moves: Floats) -> Floats:
+        """A narrow kernel may be as much nearer than the mass as it is narrower."""
+        limits = 1 + norms(shifts) / (2 * self.engines.kdtree.widest)
+        return norms(moves) / (self.local_scale(points) * limits)
 
     @cached_property
     def reduced(self) -> Reduced | None:
@@ -128,6 +144,11 @@ class Reduced:
         return points, self._full.evaluate(points, 0, tuning.EXACT_TOLERANCE).log_density
 
 
-def _standardised(frame: Frame, tally: Tally, unit: float, block: Sample) -> Sample:
+def _standardised(
+    frame: Frame, tally: Tally, unit: float, narrowest: float | None, block: Sample
+) -> Sample:
+    """`narrowest` is None if the scales are all the same, so that the frame says it all."""
     weights = None if block.weights is None else tally.as_counts(block.weights) / unit
-    return Sample(frame.to_standard(block.points), weights, block.start)
+    with np.errstate(over="ignore"):  # only a row of weight 0 can be so wide
+        scales = None if narrowest is None or block.scales is None else block.scales / narrowest
+    return Sample(frame.to_standard(block.points), weights, block.start, scales)

@@ -96,8 +96,8 @@ class Frame:
         return self.wrap(starts + moves)
 
 
-def frame_for(probe: Floats, bandwidth: float | Floats) -> Frame:
-    """Standard coordinates for data of which `probe` holds some rows.
+def frame_for(probe: Floats, bandwidth: float | Floats, factor: float = 1.0) -> Frame:
+    """Standard coordinates for data of which `probe` holds some rows, at `factor` bandwidths.
 
     The origin is a round number near the median, so that it seldom depends on the probe.
     """
@@ -107,7 +107,10 @@ def frame_for(probe: Floats, bandwidth: float | Floats) -> Frame:
             scale: Floats = np.linalg.cholesky(bandwidth).astype(np.float64)
     else:
         scale = np.full(d, bandwidth)
-    frame = Frame(np.zeros(d), scale)
+    with np.errstate(over="ignore"):
+        frame = Frame(np.zeros(d), scale * factor)
+    if factor != 1 and not ((frame.axis_scales > 1e-300) & (frame.axis_scales < 1e300)).all():
+        raise ValueError("The bandwidth times the least sample_scale overflows or underflows.")
     ordered = np.sort(probe[:: 1 + len(probe) // 512], axis=0)
     low, median, high = ordered[np.arange(1, 4) * len(ordered) // 4]
     step = np.ldexp(1.0, np.frexp(np.maximum(32 * frame.axis_scales, high - low))[1])

@@ -9,6 +9,7 @@ from fastms._types import Floats, Mask
 from fastms.data.sample import Sample
 from fastms.densities.frame import Frame
 from fastms.engines.base import Engine, Local
+from fastms.engines.local_scale import UNIFORM, LocalScale
 
 # A density that does not say where its mass lies is probed at these distances from given points.
 PROBE_RADII = 2.0 ** np.arange(0, 8, 0.5)
@@ -40,6 +41,15 @@ class StandardDensity:
 
     def engine(self, n_climbs: int) -> Engine:
         return Engine(self.evaluate, self.d)
+
+    @property
+    def local_scale(self) -> LocalScale:
+        """What multiplies the length scale, and so every tolerance, near each point."""
+        return UNIFORM
+
+    def kernel_scales(self, points: Floats) -> Floats:
+        """The mean scale of the kernels that make up the density at each point."""
+        return np.ones(len(points))
 
     @property
     def reduced(self) -> Any:

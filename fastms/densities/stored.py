@@ -27,10 +27,11 @@ def restored_estimate(stored: dict[str, Any]) -> KernelEstimate:
     if rows["form"] == "dask":
         from fastms.data.dask_source import DaskSource
 
-        scan = Scan._make([*rows["scan"][:-1], Tally(*rows["scan"][-1])])
-        dataset = Dataset(DaskSource(rows["X"], rows["weights"]), scan)
+        scan = Scan(*rows["scan"])._replace(tally=Tally(*rows["scan"][3]))
+        dataset = Dataset(DaskSource(rows["X"], rows["weights"], rows.get("scales")), scan)
         return KernelEstimate.in_frame(dataset, frame, kernel, stored["exact"])
     if rows["form"] == "summary":
         return KernelEstimate(frame, SummaryEngine(rows), stored["count_unit"])
-    kdtree = KDTreeEngine(Rows.of(rows["points"], rows["weights"]), kernel, stored["exact"])
+    held = Rows.of(rows["points"], rows["weights"], rows.get("scales"))
+    kdtree = KDTreeEngine(held, kernel, stored["exact"])
     return KernelEstimate(frame, kdtree, stored["count_unit"])

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastms._types import Floats
 from fastms.data.sample import Sample, as_rows
+from fastms.engines.local_scale import UNIFORM, LocalScale
 from fastms.engines.spline import Lattice
 
 NOT_ASKED: Floats = np.empty(0)
@@ -54,6 +55,11 @@ class Engine:
 
     def __init__(self, evaluate: Callable[[Floats, int], Local], d: int) -> None:
         self._evaluate, self.d = evaluate, d
+
+    @property
+    def local_scale(self) -> LocalScale:
+        """What multiplies `unit` near each point."""
+        return UNIFORM
 
     @property
     def rippled(self) -> bool:

@@ -8,6 +8,7 @@ from fastms.engines.coreset import CoresetEngine
 from fastms.engines.kdtree import KDTreeEngine
 from fastms.engines.kernels import Kernel
 from fastms.engines.lattice import LatticeEngine
+from fastms.engines.scaled_lattice import ScaledLatticeEngine
 from fastms.engines.spline import Lattice
 from fastms.engines.subspace import Subspace, find_subspace
 
@@ -22,9 +23,11 @@ class Engines:
     def __init__(self, kdtree: KDTreeEngine) -> None:
         self.kdtree = kdtree
         self._lattice: LatticeEngine | None = None
+        self._scaled: dict[bool, ScaledLatticeEngine | None] = {}  # for climbs, or for values
         self._may_spread = may_use_lattice(kdtree.kernel, kdtree.exact, kdtree.d)
         # Rows in blocks are spread at once, so that the lattice travels to the tasks.
-        if not kdtree.rows.held and (lattice := self.choose(kdtree.n, climbs=True).lattice):
+        lattice = None if kdtree.rows.held else self.choose(kdtree.n, climbs=True).lattice
+        if lattice and not kdtree.tiers:
             self.kdtree = CoresetEngine(kdtree.rows, lattice)
             self._lattice = LatticeEngine(lattice, self.kdtree)
 
@@ -36,6 +39,8 @@ class Engines:
             return kdtree
         if climbs:
             n_queries = tuning.STEPS_A_CLIMB * max(n_queries, n)
+        if kdtree.tiers:
+            return self._with_scales(n_queries, climbs) or kdtree
         if not kdtree.survey.favours_lattice(n_queries):
             return kdtree
         if self._lattice is None:
@@ -45,10 +50,18 @@ class Engines:
                 self._may_spread = False
         return self._lattice or kdtree
 
+    def _with_scales(self, n_queries: int, climbs: bool) -> ScaledLatticeEngine | None:
+        """Decided once for each use. Rows in blocks are spread once, for both."""
+        kdtree = self.kdtree
+        climbs &= bool(kdtree.rows.held)
+        if climbs not in self._scaled:
+            self._scaled[climbs] = ScaledLatticeEngine.if_cheaper(kdtree, n_queries, climbs)
+        return self._scaled[climbs]
+
     def subspace(self) -> tuple[Subspace, Floats] | None:
         """One in which climbs would be cheaper, and the distinct rows' coordinates in it."""
         kdtree = self.kdtree
-        wanted = kdtree.sample and kdtree.d > 3 and not kdtree.climbs_exactly
+        wanted = kdtree.sample and kdtree.d > 3 and not (kdtree.climbs_exactly or kdtree.tiers)
         return (
             find_subspace(kdtree.distinct().points) if wanted and kdtree.kernel.separable else None
         )

@@ -5,7 +5,7 @@ float64 sum. It serves every kernel and dimension, and is what other engines fal
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any
 
@@ -20,8 +20,10 @@ from fastms.data.source import joined, total
 from fastms.engines import costs
 from fastms.engines.base import Engine, Local, Step
 from fastms.engines.kernels import Kernel
+from fastms.engines.local_scale import LocalScale
 from fastms.engines.parabolas import is_crowded, parabola_sums
-from fastms.engines.spline import Masses, add_masses, spread
+from fastms.engines.scales import EVERY_SCALE, Tier, sum_over_bands, tiers_of
+from fastms.engines.spline import Masses, gather_masses, spread
 from fastms.engines.sums import Sums, add_sums, reciprocal, sum_over
 
 
@@ -29,8 +31,11 @@ class KDTreeEngine(Uncached, Engine):
     is_approximate = False  # it has rough sums, for a copy that is not `strict`
     strict = True
 
-    def __init__(self, rows: Rows, kernel: Kernel, exact: bool, n: int = 0) -> None:
-        """`n` is given if the rows stand for more."""
+    def __init__(
+        self, rows: Rows, kernel: Kernel, exact: bool, n: int = 0, tiers: list[Tier] | None = None
+    ) -> None:
+        """`n` is given if the rows stand for more, and `tiers` if they are known."""
+        self.tiers, self.widest = tiers or tiers_of(rows), rows.widest
         self.rows, self.kernel, self.exact = rows, kernel, exact
         self.n = self.sources_a_step = n or rows.n
         self.d, self.unit, self.smoothness = rows.d, kernel.deviation(rows.d), kernel.smoothness
@@ -47,7 +52,9 @@ class KDTreeEngine(Uncached, Engine):
             return Local(log_density)
         kernel, inverse = self.kernel, reciprocal(sums.kernel)
         gradient = sums.first * (kernel.a * inverse)[:, None]
-        shift = gradient if kernel.separable else sums.first * reciprocal(sums.profile)[:, None]
+        shift = gradient
+        if self.tiers or not kernel.separable:
+            shift = sums.first * reciprocal(sums.profile)[:, None]
         if order == 1:
             return Local(log_density, shift, gradient)
         hessian = sums.second
@@ -70,13 +77,27 @@ class KDTreeEngine(Uncached, Engine):
             jacobian -= np.eye(self.d)
             # A compact kernel's term needs another sum. It vanishes with the shift, at a mode.
             if self.kernel.separable:
-                jacobian -= shift[:, :, None] * shift[:, None, :]
+                # With scales it needs one too. This stand-in changes only the pace along the path.
+                slope = sums.first * reciprocal(sums.kernel)[:, None] if self.tiers else shift
+                jacobian -= shift[:, :, None] * slope[:, None, :]
         bounds = self.kernel.rate_bounds(sums.scatter * inverse)
         return Step(self._log_density(sums), shift, bounds, jacobian)
 
     def log_counts(self, points: Floats) -> Floats:
         """log Σ w k and log Σ w k², as two rows."""
         return np.array(self.sums(points, 0, self._tolerance(len(points), None)).log_counts())
+
+    def kernel_scales(self, points: Floats) -> Floats:
+        """The root of Σ w k over Σ w k s⁻², or 1 for an empty window."""
+        if not self.tiers:
+            return np.ones(len(points))
+        sums = self.sums(points, 1, self._tolerance(len(points), None))
+        steep = sums.profile if self.kernel.separable else sums.profile - sums.scatter
+        return np.sqrt(sums.kernel * reciprocal(steep)).clip(1, self.widest)
+
+    @cached_property
+    def local_scale(self) -> LocalScale:
+        return LocalScale.of(self.rows, self.tiers)
 
     def inexact(self, points: Floats) -> Mask:
         """Where a log density may be off by 1e-6."""
@@ -86,7 +107,7 @@ class KDTreeEngine(Uncached, Engine):
         return self.rows.ask(partial(_window_sums, queries, radius), total, len(queries))
 
     def subsamples(self) -> Iterator[tuple[Sample, float]]:
-        for level in range(12 * self.kernel.separable, 0, -1):
+        for level in range(12 if self.kernel.separable and not self.tiers else 0, 0, -1):
             size = self.rows.n_distinct / tuning.SUBSAMPLE_RATIO**level
             if size >= tuning.LEAST_SUBSAMPLE:
                 yield self.rows.subsample(share := size / self.rows.total_weight), share
@@ -95,11 +116,17 @@ class KDTreeEngine(Uncached, Engine):
         self, queries: Floats, order: int, tolerance: float, log_floors: Floats | None = None
     ) -> Sums:
         """`log_floors` are lower bounds on the logs of the sums."""
+        return self._sums_of(EVERY_SCALE, queries, order, tolerance, log_floors)
+
+    def _sums_of(
+        self, tier: Tier, queries: Floats, order: int, tolerance: float, log_floors: Floats | None
+    ) -> Sums:
+        over = partial(sum_over_bands, self.widest, tier) if self.tiers else sum_over
 
         def one_round(batch: slice) -> Sums:
             floors = None if log_floors is None else log_floors[batch]
             arguments = queries[batch], self.kernel, order, tolerance, floors
-            of_block = partial(_sums, self.rows.total_weight, *arguments)
+            of_block = partial(_sums, over, self.rows.total_weight, *arguments)
             return self.rows.ask(of_block, add_sums, len(arguments[0]), not self.is_approximate)
 
         size = max(tuning.BATCH_VALUES // (5 + self.d**order), 1)  # for what blocks send back
@@ -118,16 +145,16 @@ class KDTreeEngine(Uncached, Engine):
     @cached_property
     def survey(self) -> costs.Survey:
         survey = costs.survey(self.rows.probe.points, self.n)
-        # Rounds cost so much more than sums in memory that any lattice that fits is cheaper.
-        in_rounds = not self.rows.held and self.n > tuning.PROBE_ROWS
-        return survey._replace(neighbours=math.inf) if in_rounds else survey
+        return survey._replace(neighbours=math.inf) if self.takes_rounds else survey
+
+    @property
+    def takes_rounds(self) -> bool:
+        """Those cost so much more than sums in memory that any lattice that fits is cheaper."""
+        return not self.rows.held and self.n > tuning.PROBE_ROWS
 
     def masses(self) -> Masses | None:
         """The rows spread on a lattice, or None if they need too many bricks."""
-        survey = self.survey
-        # Adding a block's lattice to the rest must cost less than spreading the block.
-        least_rows = int(survey.bricks * survey.brick_nodes)
-        return self.rows.source.reduce(partial(spread, survey), partial(_add, survey), least_rows)
+        return gather_masses(self.rows.source, partial(spread, self.survey), self.survey)
 
     def distinct(self) -> Sample:
         """The distinct rows of positive weight, in memory."""
@@ -148,10 +175,15 @@ class KDTreeEngine(Uncached, Engine):
             scan = dataset.scan._replace(tally=tuple(dataset.tally))  # type: ignore[arg-type]
             return {"form": "dask", **arrays, "scan": tuple(scan)}
         rows = self.rows.held or self.rows.gathered()
-        return {"form": "rows", "points": rows.points, "weights": rows.weights}
+        return {
+            "form": "rows",
+            "points": rows.points,
+            "weights": rows.weights,
+            "scales": rows.scales,
+        }
 
     def _values(self, points: Floats, order: int, tolerance: float) -> Sums:
-        may_be_flat = self.smoothness == 0 and self.d <= 3 and self.sample
+        may_be_flat = self.smoothness == 0 and self.d <= 3 and self.sample and not self.tiers
         if (
             may_be_flat
             and tolerance > tuning.EXACT_TOLERANCE
@@ -178,6 +210,7 @@ def _in_range(sample: Sample) -> Sample:
 
 
 def _sums(
+    over: Callable[..., Sums],
     total_weight: float,
     queries: Floats,
     kernel: Kernel,
@@ -189,14 +222,8 @@ def _sums(
     """A block may drop its own share of what the whole sum may."""
     if log_floors is not None:
         log_floors = log_floors + math.log(sample.total_weight / total_weight)
-    return sum_over(_in_range(sample), queries, kernel, order, tolerance, log_floors)
+    return over(_in_range(sample), queries, kernel, order, tolerance, log_floors)
 
 
 def _window_sums(queries: Floats, radius: float, sample: Sample) -> Floats:
     return _in_range(sample).window_sums(queries, radius)
-
-
-def _add(survey: costs.Survey, parts: list[Masses | None]) -> Masses | None:
-    some = [part for part in parts if part is not None]
-    masses = add_masses(some) if len(some) == len(parts) else None
-    return masses if masses and len(masses.keys) <= 3 * survey.most_bricks else None

@@ -6,8 +6,9 @@ three stages together give the Gaussian. Masses add across blocks of rows.
 """
 
 import itertools
-from collections.abc import Sequence
-from functools import cache, cached_property
+import math
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +17,12 @@ from fastms._stored import Uncached
 from fastms._types import Floats, Indices, Mask
 from fastms.core import compiled, tuning
 from fastms.data.sample import Sample
+from fastms.data.source import Source
 from fastms.engines.costs import Survey
 
 CELLS, SIDE = compiled.BRICK_CELLS, compiled.BRICK_SIDE
 SPACING = 1 / compiled.CELLS_PER_BANDWIDTH
-OFFSETS = np.arange(-2, 3)  # of the bricks that a brick is smoothed from: 11 bandwidths each way
+REACH_BRICKS = 2  # that a brick is smoothed from, each way: 11 bandwidths
 MARGIN_CELLS = 8  # the lattice reaches this far beyond the occupied cells
 # The greatest sixth derivative, over the sum, at which values and steps keep their accuracy.
 ROUGHEST_VALUE, ROUGHEST_STEP = 2500.0, 1e5
@@ -32,10 +34,13 @@ class Masses(NamedTuple):
     occupied: Mask  # the same shape: the cells that hold a point, each at its first node
 
 
-def spread(survey: Survey, block: Sample) -> Masses | None:
-    """The masses of these points, or None if they need too many bricks."""
+def spread(survey: Survey, block: Sample, excesses: Floats | None = None) -> Masses | None:
+    """The masses of these points, or None if they need too many bricks.
+
+    `excesses` are the variances by which their kernels differ from the filter.
+    """
     room, n_slabs = int(1.5 * survey.bricks) + 32, survey.slabs(block.n)
-    while (parts := compiled.spread(block.points, block.weights, n_slabs, room)) is None:
+    while (parts := compiled.spread(block.points, block.weights, n_slabs, room, excesses)) is None:
         if room > survey.most_bricks:
             return None
         room *= 3
@@ -52,12 +57,27 @@ def add_masses(parts: Sequence[Masses]) -> Masses:
     return total
 
 
+def gather_masses(
+    source: Source, of_block: Callable[[Sample], Masses | None], survey: Survey
+) -> Masses | None:
+    """The masses of all the blocks, or None if they need too many bricks."""
+    # Adding a block's lattice to the rest must cost less than spreading the block.
+    least_rows = int(survey.bricks * survey.brick_nodes)
+    return source.reduce(of_block, partial(_add_within, 3 * survey.most_bricks), least_rows)
+
+
+def _add_within(most_bricks: int, parts: list[Masses | None]) -> Masses | None:
+    some = [part for part in parts if part is not None]
+    masses = add_masses(some) if len(some) == len(parts) else None
+    return masses if masses and len(masses.keys) <= most_bricks else None
+
+
 @cache
-def _filters(deviation: float) -> Floats:
+def filters_for(deviation: float) -> Floats:
     """For each offset of brick, the matrix from its nodes to those of the brick being smoothed."""
-    nodes = np.arange(SIDE)
+    nodes, reach = np.arange(SIDE), math.ceil(REACH_BRICKS * deviation)
     spacing = SPACING / deviation
-    gaps = spacing * (CELLS * OFFSETS[:, None, None] + nodes[:, None] - nodes)
+    gaps = spacing * (CELLS * np.arange(-reach, reach + 1)[:, None, None] + nodes[:, None] - nodes)
     # The inverse transform of exp(−ω²/2) / sinc¹⁶, along a line on which it does not oscillate,
     # so that the tails keep their relative accuracy.
     omegas, weights = np.polynomial.hermite_e.hermegauss(16)
@@ -67,7 +87,7 @@ def _filters(deviation: float) -> Floats:
     return np.where(taps > 1e-50, taps, 0)[places].reshape(gaps.shape)
 
 
-def _with_margin(masses: Masses) -> Floats:
+def with_margin(masses: Masses) -> Floats:
     """The occupied bricks, first, and then the neighbours to which their points come close."""
     n, d = masses.keys.shape
     cells = masses.occupied.reshape(n, *[SIDE] * d)
@@ -84,28 +104,36 @@ def _with_margin(masses: Masses) -> Floats:
     return compiled.group_rows(np.concatenate(keys))[0]
 
 
+def smoothed(masses: Masses, keys: Floats, filters: Floats) -> tuple[Indices, Floats]:
+    """The filtered bricks that are not empty, and each key's row in them or −1."""
+    return _smoothed(masses, keys, keys.shape[1] - 1, filters)
+
+
 def _smoothed(masses: Masses, keys: Floats, axis: int, filters: Floats) -> tuple[Indices, Floats]:
     """Bricks filtered along the axes up to `axis`, and each key's row in them: −1 if empty."""
     if axis < 0:
         return compiled.Bricks(masses.keys).find(keys), masses.values
-    around = np.repeat(keys, len(OFFSETS), axis=0)
-    around[:, axis] += np.tile(OFFSETS, len(keys))
+    around = np.repeat(keys, len(filters), axis=0)
+    around[:, axis] += np.tile(np.arange(len(filters)) - len(filters) // 2, len(keys))
     distinct, places = compiled.group_rows(around)
     rows, values = _smoothed(masses, distinct, axis - 1, filters)
     neighbours = rows[places].reshape(len(keys), -1)
     live = neighbours.max(axis=1) >= 0
-    smoothed = compiled.smooth_axis(values, neighbours[live], filters)
-    return np.where(live, np.cumsum(live) - 1, -1), smoothed
+    filtered = compiled.smooth_axis(values, neighbours[live], filters)
+    return np.where(live, np.cumsum(live) - 1, -1), filtered
 
 
 class Lattice(Uncached):
     """Σ w exp(−|z − zᵢ|² / 2) near the points. The occupied bricks come first."""
 
+    profile: Floats | None = None  # the spline of Σ w g, where that is another sum
+
     def __init__(self, masses: Masses, deviation: float = 1.0) -> None:
-        self.masses = masses
-        self.keys = _with_margin(masses)
-        self.values = _smoothed(masses, self.keys, self.keys.shape[1] - 1, _filters(deviation))[1]
-        self.occupied = masses.occupied
+        keys = with_margin(masses)
+        self._keep(masses, keys, smoothed(masses, keys, filters_for(deviation))[1])
+
+    def _keep(self, masses: Masses, keys: Floats, values: Floats) -> None:
+        self.masses, self.keys, self.values, self.occupied = masses, keys, values, masses.occupied
         self.n_occupied = np.count_nonzero(masses.occupied)
         self.peak = self.values[: len(masses.keys)].max()
 

@@ -10,6 +10,8 @@ from fastms.core import compiled
 from fastms.data.sample import Sample
 from fastms.engines.kernels import Kernel
 
+NOTHING_NEAR = 1e307  # the `nearest` of an empty sum
+
 
 class Sums(NamedTuple):
     """At each query, with k, g and h as in `core/sums/kernels.pxi`, over exp(−nearest / 2)."""
@@ -43,6 +45,12 @@ def sum_over(
         sample.kdtree, queries, kernel.code, order, tolerance, log_floors
     )
     return Sums._make([*scalars.T, first, second])
+
+
+def no_sums(m: int, d: int, order: int) -> Sums:
+    """Those over no rows."""
+    moments = np.zeros((m, d * (order >= 1))), np.zeros((m, d, d * (order == 2)))
+    return Sums._make([*np.zeros((4, m)), np.full(m, NOTHING_NEAR), *moments])
 
 
 def add_sums(parts: Sequence[Sums]) -> Sums:

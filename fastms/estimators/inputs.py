@@ -27,13 +27,18 @@ def _comes_in_blocks(X: Any) -> bool:
 
 @contextmanager
 def fit_data(
-    estimator: BaseEstimator, X: Any, sample_weight: Any, kernel: Kernel, exact: bool
+    estimator: BaseEstimator,
+    X: Any,
+    sample_weight: Any,
+    kernel: Kernel,
+    exact: bool,
+    sample_scale: Any = None,
 ) -> Iterator[Dataset]:
-    """The checked rows and weights, for the length of a fit."""
+    """The checked rows, weights and scales, for the length of a fit."""
     if not _comes_in_blocks(X) or (_is_map(X) and _is_better_loaded(X, kernel, exact)):
-        yield held_data(estimator, X, sample_weight)
+        yield held_data(estimator, X, sample_weight, sample_scale)
         return
-    source = _open(estimator, X, sample_weight, reset=True)
+    source = _open(estimator, X, sample_weight, sample_scale, reset=True)
     for array in source.watched:
         array.verifies = False
     yield Dataset(source)
@@ -41,9 +46,12 @@ def fit_data(
         array.verifies = True
 
 
-def held_data(estimator: BaseEstimator, X: Any, sample_weight: Any) -> Dataset:
+def held_data(
+    estimator: BaseEstimator, X: Any, sample_weight: Any, sample_scale: Any = None
+) -> Dataset:
     data = _validation.check_data(estimator, X, reset=True)
-    return Dataset(HeldSource(data, _validation.check_weights(sample_weight, len(data))))
+    weights = _validation.check_weights(sample_weight, len(data))
+    return Dataset(HeldSource(data, weights, _validation.check_scales(sample_scale, len(data))))
 
 
 def _is_map(X: Any) -> bool:
@@ -68,26 +76,31 @@ def map_queries(
     """`function` of each checked block of queries; a row's result has `rank` axes of features."""
     if not _comes_in_blocks(X):
         return function(_validation.check_data(estimator, X, reset=False))
-    source = _open(estimator, X, None, reset=False)
+    source = _open(estimator, X, None, None, reset=False)
     checked = partial(_on_checked, function)
     return source.per_row(checked, dtype, source.shape[1:] * rank)
 
 
-def _open(estimator: BaseEstimator, X: Any, sample_weight: Any, *, reset: bool) -> Source:
+def _open(
+    estimator: BaseEstimator, X: Any, sample_weight: Any, sample_scale: Any, *, reset: bool
+) -> Source:
     _validation.refuse_other_shapes(X)
     if isinstance(X, np.memmap):
         _check_shape(estimator, X, reset)
         _validation.refuse_truncated_map(X, "X")
         _validation.refuse_dask(sample_weight, "sample_weight")
-        weights = _lazy_weights(sample_weight, len(X))
-        return ArraySource(Watched(X, "X") if reset else np.asarray(X), weights)
+        _validation.refuse_dask(sample_scale, "sample_scale")
+        weights, scales = _lazy_columns(sample_weight, sample_scale, len(X))
+        return ArraySource(Watched(X, "X") if reset else np.asarray(X), weights, scales=scales)
     from fastms.data.dask_source import DaskSource, with_known_chunks
 
     X = with_known_chunks(X, "X", rows_too=reset)
     _check_shape(estimator, X, reset)
     if _validation.is_dask(sample_weight):
         sample_weight = with_known_chunks(sample_weight, "sample_weight", rows_too=True)
-    return DaskSource(X, _lazy_weights(sample_weight, X.shape[0]))
+    if _validation.is_dask(sample_scale):
+        sample_scale = with_known_chunks(sample_scale, "sample_scale", rows_too=True)
+    return DaskSource(X, *_lazy_columns(sample_weight, sample_scale, X.shape[0]))
 
 
 def _check_shape(estimator: BaseEstimator, X: Any, reset: bool) -> None:
@@ -96,17 +109,24 @@ def _check_shape(estimator: BaseEstimator, X: Any, reset: bool) -> None:
     _validation.check_data(estimator, np.zeros((*rows, *X.shape[1:]), X.dtype), reset=reset)
 
 
-def _lazy_weights(sample_weight: Any, n: int) -> Any:
+def _lazy_columns(sample_weight: Any, sample_scale: Any, n: int) -> tuple[Any, Any]:
+    return (
+        _lazy_column("sample_weight", sample_weight, n, _validation.check_weight_values),
+        _lazy_column("sample_scale", sample_scale, n, _validation.check_scale_values),
+    )
+
+
+def _lazy_column(name: str, values: Any, n: int, check: Callable[[Any], np.ndarray]) -> Any:
     """An array of the right shape, with no copy of a number or a map. Blocks check its values."""
-    if sample_weight is None:
+    if values is None:
         return None
-    if isinstance(sample_weight, Real):
-        return np.broadcast_to(_validation.check_weight_values([sample_weight]), n)
-    if not _comes_in_blocks(sample_weight):
-        return np.array(_validation.check_weights(sample_weight, n))
-    _validation.check_weight_shape(sample_weight.shape, n)
-    _validation.check_weight_values(np.zeros(1, sample_weight.dtype))
-    return Watched(sample_weight, "sample_weight") if _is_map(sample_weight) else sample_weight
+    if isinstance(values, Real):
+        return np.broadcast_to(check([values]), n)
+    if not _comes_in_blocks(values):
+        values = np.array(check(values))
+    _validation.check_one_a_row(name, values.shape, n)
+    check(np.ones(1, values.dtype))
+    return Watched(values, name) if _is_map(values) else values
 
 
 def _on_checked(function: Callable[[np.ndarray], Any], block: Sample) -> Any:

@@ -47,6 +47,9 @@ class KernelDensity(Density, DensityMixin, Estimator):
     References
     ----------
     Gray and Moore (2003), Nonparametric Density Estimation: Toward Computational Tractability.
+
+    Comaniciu, Ramesh and Meer (2001), The Variable Bandwidth Mean Shift and Data-Driven Scale
+    Selection.
     """
 
     _private = ("_estimate",)
@@ -66,7 +69,13 @@ class KernelDensity(Density, DensityMixin, Estimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
+        sample_scale: ArrayLike | None = None,
+    ) -> Self:
         """Keep a copy of X, unless it comes in blocks.
 
         Parameters
@@ -75,6 +84,8 @@ class KernelDensity(Density, DensityMixin, Estimator):
         y : ignored
         sample_weight : array-like of shape (n,), default=None
             A weight counts as that many copies of its row.
+        sample_scale : array-like of shape (n,), default=None
+            Each row's kernel is this many times as wide as the bandwidth, and weighs the same.
 
         Returns
         -------
@@ -82,7 +93,7 @@ class KernelDensity(Density, DensityMixin, Estimator):
         """
         with self._fitting():
             kernel = check_kernel(self.kernel, self.exact)
-            with fit_data(self, X, sample_weight, kernel, self.exact) as dataset:
+            with fit_data(self, X, sample_weight, kernel, self.exact, sample_scale) as dataset:
                 self._fit_checked(dataset, kernel)
         return self
 
@@ -96,7 +107,7 @@ class KernelDensity(Density, DensityMixin, Estimator):
 
     @property
     def length_scale(self) -> float:
-        """The bandwidth in its narrowest direction."""
+        """The bandwidth in its narrowest direction, times the least `sample_scale`."""
         frame = self.standardised().frame
         if frame.scale.ndim == 1:
             return float(frame.scale.min())

@@ -106,7 +106,13 @@ class ModalClustering(ClusterMixin, Estimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
+        sample_scale: ArrayLike | None = None,
+    ) -> Self:
         """Find the modes and label X.
 
         Parameters
@@ -115,6 +121,8 @@ class ModalClustering(ClusterMixin, Estimator):
         y : ignored
         sample_weight : array-like of shape (n,), default=None
             A weight counts as that many copies of its row.
+        sample_scale : array-like of shape (n,), default=None
+            Each row's kernel is this many times as wide as the bandwidth, and weighs the same.
 
         Returns
         -------
@@ -123,7 +131,7 @@ class ModalClustering(ClusterMixin, Estimator):
         with self._fitting():
             cut = self._check_parameters()
             kernel = check_kernel(self.kernel, self.exact)
-            with fit_data(self, X, sample_weight, kernel, self.exact) as dataset:
+            with fit_data(self, X, sample_weight, kernel, self.exact, sample_scale) as dataset:
                 bandwidth, cut = self._choose_bandwidth(dataset, kernel, cut)
                 self._fit_density(bandwidth, dataset, kernel)
                 self._assign_basins(dataset)

@@ -76,6 +76,11 @@ class Rescaled:
         """Lengths in standard coordinates."""
         return norms(self.to_standard(vectors))
 
+    def scales(self, points: Floats) -> Floats:
+        """How many standard lengths the length scale is near each point."""
+        local_scale = self.standard.local_scale
+        return local_scale(self.to_standard(points) if local_scale.varies else points)
+
     def evaluate(self, points: Floats, order: int) -> Local:
         """The user's log density, with its shift and derivatives in u."""
         if not self._round:

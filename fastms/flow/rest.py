@@ -39,7 +39,8 @@ class Rest:
     def check(self, rows: Indices, points: Floats, shifts: Floats) -> tuple[Mask, Floats]:
         """Which of these lines rest, and the move from each of those to its critical point."""
         lengths = self.density.lengths(shifts)
-        short = lengths <= self.tolerance + ROUNDING * self.density.lengths(points)
+        tolerances = self.tolerance * self.density.scales(points)
+        short = lengths <= tolerances + ROUNDING * self.density.lengths(points)
         due = np.flatnonzero(short & (lengths <= self._gates[rows]))
         self._gates[rows[~short]] = np.inf
         self._gates[rows[due]] = lengths[due] / 2
@@ -51,11 +52,14 @@ class Rest:
     def _newton(self, standard: Floats) -> tuple[Mask, Floats]:
         hessians = Hessians(self.density.evaluate_standard, norms, standard)
         resting, moves = np.empty(len(standard), bool), np.empty_like(standard)
+        scales = self.density.standard.local_scale(standard)
+        noise = ROUNDING * (scales + norms(standard)) / scales**2
         for rows, curvatures, axes in hessians.spectra():
             slopes = np.einsum("kij,ki->kj", axes, hessians.local.gradient[rows])
             limits = np.where(self.sign * curvatures < 0, self.tolerance, ON_THE_POINT)
+            limits *= scales[rows, None]
             near = np.abs(slopes) < limits * np.abs(curvatures)
-            level = np.abs(slopes) <= ROUNDING * (1 + norms(standard[rows]))[:, None]
+            level = np.abs(slopes) <= noise[rows, None]
             along = -np.divide(slopes, curvatures, out=np.zeros_like(slopes), where=near)
             resting[rows] = (near | level).all(axis=1)
             moves[rows] = np.einsum("kij,kj->ki", axes, along)

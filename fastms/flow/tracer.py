@@ -120,7 +120,9 @@ class Tracer:
                 yield arrivals
 
     def _allowed_errors(self, points: Floats, local: Local) -> Floats:
-        allowed = self.tolerance * (1 + FAR_TOLERANCE * self.density.lengths(local.shift))
+        allowed = self.tolerance * (
+            self.density.scales(points) + FAR_TOLERANCE * self.density.lengths(local.shift)
+        )
         return allowed + ROUNDING * self.density.lengths(points)
 
     def _check_ends(self, steps: Steps, local: Local) -> Steps | None:

@@ -12,7 +12,7 @@ from fastms.densities.frame import Frame
 from fastms.engines.base import Engine, Step
 
 SLOW, ARRIVED = int(compiled.Pace.SLOW), int(compiled.Pace.ARRIVED)
-# In the engine's unit: how near its limit a climb ends, and the shift at which it has stalled.
+# In the engine's local unit: how near its limit a climb ends, and the shift at which it stalls.
 APPROACH = 0.05, 1e-6
 POLISH = 1e-9, 1e-12
 
@@ -53,7 +53,7 @@ def ascend(
     found = Ascent(starts.copy(), np.full(m, -1), np.full(m, -np.inf), np.ones(m), np.ones(m))
     tolerance, stall = (engine.unit * limit for limit in (POLISH if precise else APPROACH))
     noise = engine.height_noise if precise else 0.0
-    trust = trust_radius(engine, careful)
+    trust, local_scale = trust_radius(engine, careful), engine.local_scale
     memory = np.zeros((m, d + 4))
     memory[:, -3:] = -np.inf, 1, 1  # the last height, the damping and the rate
     rows = np.arange(m)
@@ -72,15 +72,22 @@ def ascend(
             if not len(chosen):
                 continue
             points, held = found.ends.take(chosen, axis=0), memory.take(chosen, axis=0)
-            floors = None
+            floors, scales = None, local_scale(points)[:, None] if local_scale.varies else None
+            if scales is not None:
+                held[:, :d] /= scales
             if found.n_steps:
                 # Where steps are short, less of the sum may be dropped.
                 lengths2 = np.einsum("ij,ij->i", held[:, :d], held[:, :d]) / engine.unit**2
                 floors = found.log_heights[chosen] + np.log(np.clip(25 * lengths2, 1e-8, 1)) / 2
             step: Step = engine.step(points, curved, precise, floors)
+            if scales is not None:  # each stride is taken in its own unit
+                points, step = points / scales, step._replace(shift=step.shift / scales)
             paces[chosen] = compiled.take_strides(
                 points, held, as_rows(step[0]), *step[1:], trust, tolerance, stall, noise
             )
+            if scales is not None:
+                points *= scales
+                held[:, :d] *= scales
             if engine.has_jacobian and not curved and not precise:
                 # Shrinking steps may hide a slow direction, which only the Jacobian shows.
                 paces[chosen[(paces[chosen] == ARRIVED) & (step.rate_bound > 1)]] = SLOW

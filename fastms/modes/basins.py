@@ -71,7 +71,7 @@ class BasinIndex(Uncached):
     @cached_property
     def _horizon(self) -> float:
         """Farther out, rounding would hide which row is the nearest."""
-        return FAR * (1 + np.abs(self.modes).max())
+        return FAR * (self.density.local_scale.greatest + np.abs(self.modes).max())
 
     def _climb(self, points: Floats) -> Indices:
         if Sample(points).largest > self._horizon:

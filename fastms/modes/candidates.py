@@ -13,7 +13,7 @@ from fastms.densities.standard import StandardDensity
 from fastms.engines.base import Step
 from fastms.modes.ascent import POLISH, Ascent, Shortcut, ascend
 
-# In the engine's unit.
+# In the engine's local unit.
 NUDGE = 1e-6
 SAME_MODE = 1e-4
 SAME_APPROACH = 0.1
@@ -46,7 +46,8 @@ def by_height(points: Floats, log_heights: Floats) -> Indices:
 class Candidates:
     def __init__(self, density: StandardDensity, n_climbs: int, max_iter: int) -> None:
         self.engine, self.frame, self.max_iter = density.engine(n_climbs), density.frame, max_iter
-        self.points = np.empty((0, density.d))
+        self.local_scale = self.engine.local_scale
+        self.points, self.scales = np.empty((0, density.d)), np.empty(0)
         self.log_heights = np.empty(0)
         self.rates = np.empty(0)
         self.rate_bounds = np.empty(0)
@@ -67,7 +68,9 @@ class Candidates:
             return climb.labels
         # Most ends crowd around a few modes, so one end of each crowd goes first.
         radius = self.engine.unit * SAME_APPROACH
-        leaders, _ = compiled.merge_within(climb.ends[rows], climb.log_heights[rows], radius)
+        leaders, _ = self.local_scale.merge_within(
+            climb.ends[rows], climb.log_heights[rows], radius
+        )
         self._polish(climb, rows[leaders])
         self._polish(climb, rows[climb.labels[rows] < 0])
         return climb.labels
@@ -101,8 +104,11 @@ class Candidates:
         strict = self.engine.climbs_exactly or self._careful or self.engine.rippled
         strict |= self._curvature_jumps
         share = 0.1 if strict else 0.3
-        nearest, gaps2 = compiled.nearest(self._kdtree, points, self.engine.unit * share)
+        within = self.engine.unit * share * self.local_scale.greatest
+        nearest, gaps2 = compiled.nearest(self._kdtree, points, within)
         radii = self.engine.unit * np.maximum(share * (1 - self.rates[nearest]), SAME_MODE)
+        if self.local_scale.varies:
+            radii *= self.scales[nearest]
         return np.where(gaps2 <= radii**2, nearest, -1)
 
     def note(self, n_iter: int, converged: bool) -> None:
@@ -121,18 +127,20 @@ class Candidates:
         rows = rows[climb.labels[rows] < 0]
         if not len(rows):
             return
-        starts, unit = climb.ends[rows], self.engine.unit
-        push = NUDGE * unit * nudge(starts.shape[1])
+        starts = climb.ends[rows]
+        units = self.engine.unit * self.local_scale(starts)
+        push = NUDGE * units[:, None] * nudge(starts.shape[1])
         if self._curvature_jumps:
-            starts = self._across_rims(starts, RIM_NUDGES * push)
+            starts = self._across_rims(starts, RIM_NUDGES * push, units)
         else:
-            starts[climb.rate_bounds[rows] > TIGHT] += push
+            loose = climb.rate_bounds[rows] > TIGHT
+            starts[loose] += push[loose]
         shortcut = self.capture if len(self.points) else None
         polished = self._ascend(starts, POLISH_STEPS, shortcut, precise=True)
         self._record(polished, np.flatnonzero(polished.labels < 0))
         climb.labels[rows] = polished.labels
 
-    def _across_rims(self, starts: Floats, push: Floats) -> Floats:
+    def _across_rims(self, starts: Floats, push: Floats, units: Floats) -> Floats:
         """Climb until a push either way leads back: a row on the rim pulls on its own side only."""
 
         def end(points: Floats) -> Floats:
@@ -141,15 +149,15 @@ class Candidates:
         ends, rows = end(starts), np.arange(len(starts))
         for _ in range(MOST_RIMS):
             before = ends[rows]
-            ends[rows] = end(end(before - push) + push)
+            ends[rows] = end(end(before - push[rows]) + push[rows])
             moves = np.linalg.norm(ends[rows] - before, axis=1)
-            if not len(rows := rows[moves > SAME_APPROACH * self.engine.unit]):
+            if not len(rows := rows[moves > SAME_APPROACH * units[rows]]):
                 break
         return ends + push
 
     def _record(self, polished: Ascent, new: Indices) -> None:
         """Make modes of these stationary ends, and label them."""
-        leaders, groups = compiled.merge_within(
+        leaders, groups = self.local_scale.merge_within(
             polished.ends[new], polished.log_heights[new], SAME_MODE * self.engine.unit
         )
         polished.labels[new] = len(self.points) + groups
@@ -162,7 +170,7 @@ class Candidates:
         order = by_height(self.points, self.log_heights)
         self.points, self.log_heights = self.points[order], self.log_heights[order]
         self.rates, self.rate_bounds = self.rates[order], self.rate_bounds[order]
-        self._kdtree = None
+        self.scales, self._kdtree = self.scales[order], None
         return np.argsort(order)
 
     def add(
@@ -171,6 +179,7 @@ class Candidates:
         """`bounds` hold for the rate in every direction. By default, `rates` are such bounds."""
         if len(points):
             self.points = np.vstack([self.points, points])
+            self.scales = np.append(self.scales, self.local_scale(points))
             self.log_heights = np.append(self.log_heights, log_heights)
             self.rates = np.append(self.rates, np.minimum(rates, 1))
             self.rate_bounds = np.append(self.rate_bounds, rates if bounds is None else bounds)

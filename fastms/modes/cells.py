@@ -125,7 +125,9 @@ class Cells:
         """Move the points. Return their labels, the most steps, and whether all of them ended."""
         lattice = self.lattice
         arguments = lattice.bricks, lattice.values, lattice.limits(ROUGHEST_STEP), self.corners
-        labels, steps = compiled.climb_lattice(*arguments, points, self.trust, self.max_iter)
+        labels, steps = compiled.climb_lattice(
+            *arguments, points, self.trust, self.max_iter, lattice.profile
+        )
         return labels, int(steps.max(initial=0)), not (steps[labels < 0] == self.max_iter).any()
 
     def _bands(self) -> list[Indices]:

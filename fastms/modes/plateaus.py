@@ -20,7 +20,7 @@ STEPS_TO_THE_RIDGE = 16
 STEPS_PAST_THE_EDGE = 4
 # Not a half: the middle of two ripples of evenly spaced data may be the top of a third.
 SECTION = 0.381966
-# In the engine's unit.
+# In the engine's local unit.
 REACH = 6.0
 MOST_DEVIATION = 0.2  # of a ridge, away from its chord
 
@@ -56,16 +56,16 @@ def _level_pairs(candidates: Candidates) -> Indices:
         return np.empty((0, 2), np.int64)
     engine, points, heights = candidates.engine, candidates.points, candidates.log_heights
     # Crowds of ends would hide the gaps between them, so a thinned set is linked as well.
-    leaders, crowds = compiled.merge_within(points[flat], heights[flat], engine.unit)
-    thinned = flat[leaders]
-    near = [rows[_near_pairs(points[rows], engine.unit)] for rows in (flat, thinned)]
+    leaders, crowds = candidates.local_scale.merge_within(points[flat], heights[flat], engine.unit)
+    thinned, units = flat[leaders], engine.unit * candidates.scales
+    near = [rows[_near_pairs(points[rows], units[rows])] for rows in (flat, thinned)]
     pairs = np.vstack([*near, np.column_stack([flat, thinned[crowds]])[flat != thinned[crowds]]])
     pairs = pairs[np.abs(np.diff(heights[pairs])[:, 0]) <= _slack(engine)]
     chords = candidates.frame.span(points[pairs[:, 0]], points[pairs[:, 1]])
     between = candidates.frame.advance(points[pairs[:, 0]], SECTION * chords)
     ridge, ridge_heights = _ridge(candidates, between.copy(), _directions(chords))
     # A chord across the valley between two ridges would slide back up to the first.
-    close = np.linalg.norm(ridge - between, axis=1) <= MOST_DEVIATION * engine.unit
+    close = np.linalg.norm(ridge - between, axis=1) <= MOST_DEVIATION * units[pairs].min(axis=1)
     return pairs[close & (np.abs(ridge_heights - heights[pairs].mean(axis=1)) <= _slack(engine))]
 
 
@@ -76,9 +76,10 @@ def _ways_out(candidates: Candidates, links: Indices) -> Indices:
     onward = _directions(
         -candidates.frame.span(*candidates.points[[members, links[:, ::-1].ravel()]])
     )
+    units = engine.unit * candidates.scales[:, None]
     # One walk from each cell in each rough direction is enough.
     rough = np.column_stack(
-        [candidates.points[members] / engine.unit, onward + 0.5, groups[members]]
+        [candidates.points[members] / units[members], onward + 0.5, groups[members]]
     )
     walks = compiled.group_rows(np.floor(rough))[1]
     chosen = np.empty(walks.max() + 1, dtype=np.int64)
@@ -87,7 +88,7 @@ def _ways_out(candidates: Candidates, links: Indices) -> Indices:
     probes, risen = candidates.points[members], np.zeros(len(members), dtype=bool)
     rows = np.arange(len(members))
     for _ in range(STEPS_PAST_THE_EDGE):
-        ahead = candidates.frame.advance(probes[rows], engine.unit * onward[rows])
+        ahead = candidates.frame.advance(probes[rows], units[members[rows]] * onward[rows])
         probes[rows], heights = _ridge(candidates, ahead, onward[rows])
         gain = heights - candidates.log_heights[members[rows]]
         risen[rows] = gain > 2 * engine.height_noise
@@ -102,6 +103,7 @@ def _ways_out(candidates: Candidates, links: Indices) -> Indices:
 def _ridge(candidates: Candidates, points: Floats, along: Floats) -> tuple[Floats, Floats]:
     """Move each point up, at right angles to its direction. Return the points and log heights."""
     engine, heights, rows = candidates.engine, np.empty(len(points)), np.arange(len(points))
+    units = engine.unit * candidates.local_scale(points)
     for _ in range(STEPS_TO_THE_RIDGE):
         if not len(rows):
             break
@@ -109,7 +111,7 @@ def _ridge(candidates: Candidates, points: Floats, along: Floats) -> tuple[Float
         across = step.shift - along[rows] * (step.shift * along[rows]).sum(axis=1, keepdims=True)
         heights[rows] = step.log_density
         points[rows] = candidates.frame.advance(points[rows], across)
-        rows = rows[(across**2).sum(axis=1) > 0.01 * engine.height_noise * engine.unit**2]
+        rows = rows[(across**2).sum(axis=1) > 0.01 * engine.height_noise * units[rows] ** 2]
     return points, heights
 
 
@@ -117,11 +119,11 @@ def _directions(chords: Floats) -> Floats:
     return chords * reciprocal(np.linalg.norm(chords, axis=1))[:, None]
 
 
-def _near_pairs(points: Floats, unit: float) -> Indices:
+def _near_pairs(points: Floats, units: Floats) -> Indices:
     found, gaps2 = compiled.neighbours(
         compiled.KDTree(points, summed=False), points, NEIGHBOURS + 1
     )
-    rows, ranks = np.nonzero(gaps2[:, 1:] < (REACH * unit) ** 2)
+    rows, ranks = np.nonzero(gaps2[:, 1:] < (REACH * units[:, None]) ** 2)
     return np.column_stack([rows, found[rows, ranks + 1]])
 
 

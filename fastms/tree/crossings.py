@@ -8,6 +8,7 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.core import compiled
+from fastms.engines.local_scale import LocalScale
 from fastms.modes.graphs import best_of_each, components, highest_forests, pair_keys
 from fastms.tree.landmarks import Landmarks, cells_of
 
@@ -24,34 +25,39 @@ def nearest_pairs(points: Floats, queries: Indices, count: int = NEIGHBOURS) -> 
     return np.column_stack([np.repeat(queries, found.shape[1]), found.ravel()])
 
 
-def candidate_pairs(nodes: Landmarks, n_modes: int, log_density: Floats, unit: float) -> Indices:
+def candidate_pairs(
+    nodes: Landmarks, n_modes: int, log_density: Floats, unit: float, local_scale: LocalScale
+) -> Indices:
     """Pairs of rows of `nodes`, whose first rows are the modes. `unit` is the kernel's spread."""
     points, basins = nodes
     near = nearest_pairs(points, np.arange(len(points)))
-    pairs, score = crossings(nodes, near, log_density, unit)
+    units = unit * local_scale(points)
+    pairs, score = crossings(nodes, near, log_density, units)
     # One boundary may have several saddles, so a pair of basins keeps segments that lie apart.
     borders = np.unique(pair_keys(basins[pairs]), return_inverse=True)[1]
-    apart = best_of_each(cells_of(points[pairs].mean(axis=1), borders, 2 * unit)[1], score)
+    middles = points[pairs].mean(axis=1)
+    apart = best_of_each(cells_of(middles, borders, 2 * unit, local_scale)[1], score)
     best = apart[best_of_each(borders[apart], score[apart], SEGMENTS_A_PAIR)]
     of_modes = nearest_pairs(points[:n_modes], np.arange(n_modes))
     pairs = _across(np.vstack([pairs[best], of_modes]), basins)
     if n_modes <= MANY_MODES:
         return pairs
     # Where modes abound they lie close, so the guess is good enough to drop most segments unseen.
-    return pairs[highest_forests(basins[pairs], _guess(points, pairs, log_density, unit), 3)]
+    return pairs[highest_forests(basins[pairs], _guess(points, pairs, log_density, units), 3)]
 
 
 def crossings(
-    nodes: Landmarks, near: Indices, log_density: Floats, unit: float
+    nodes: Landmarks, near: Indices, log_density: Floats, unit: float | Floats
 ) -> tuple[Indices, Floats]:
     """Short pairs of nodes that connect all the basins, and a guess at the log height of each."""
     pairs = _across(np.vstack([near, *_bridges(nodes, near)]), nodes.basins)
     return pairs, _guess(nodes.points, pairs, log_density, unit)
 
 
-def _guess(points: Floats, pairs: Indices, log_density: Floats, unit: float) -> Floats:
+def _guess(points: Floats, pairs: Indices, log_density: Floats, unit: float | Floats) -> Floats:
     """The log density at the lower end, less its dip midway between two lone kernels."""
-    return log_density[pairs].min(axis=1) - squared_lengths(points, pairs) / (8 * unit**2)
+    widths = np.broadcast_to(unit, len(points))[pairs].mean(axis=1)
+    return log_density[pairs].min(axis=1) - squared_lengths(points, pairs) / (8 * widths**2)
 
 
 def _across(pairs: Indices, groups: Indices) -> Indices:

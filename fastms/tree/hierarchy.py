@@ -97,9 +97,9 @@ class ClusterTree(Stored):
     @cached_property
     def significances(self) -> Floats:
         with threads.limit(self._n_jobs):
-            return significances(
-                self._density.rough().log_counts, self._standard_modes, self._merges
-            )
+            density, modes = self._density.rough(), self._standard_modes
+            scales = density.kernel_scales(modes)
+            return significances(density.log_counts, modes, self._merges, scales)
 
     def cut(
         self,

@@ -24,6 +24,7 @@ def kink_saddles(
     """The saddle near each valley, which `directions` crosses with both sides within `reach`."""
     found = Refined(valleys.points.copy(), valleys.log_heights.copy(), directions.copy())
     frame, rows, reach = density.frame, np.arange(len(reach)), reach.copy()
+    scales = density.local_scale(valleys.points)
     for _ in range(MOST_STEPS):
         if not len(rows):
             break
@@ -33,7 +34,7 @@ def kink_saddles(
         lowest = lowest_points(density, starts, ends, 0.25, TOLERANCE)
         lengths = np.linalg.norm(spans := frame.span(starts, ends), axis=1)
         offsets = frame.span(np.array([starts, ends]), lowest.points)
-        from_ends = np.linalg.norm(offsets, axis=2).min(axis=0)
+        from_ends = np.linalg.norm(offsets, axis=2).min(axis=0) / scales[rows]
         gains = np.where(from_ends > 1e-9, lowest.log_heights - found.log_heights[rows], -np.inf)
         # A valley that is level with the last one may still point in a better direction.
         taken = gains > -TOLERANCE
@@ -41,5 +42,5 @@ def kink_saddles(
         found.log_heights[rows[taken]] = lowest.log_heights[taken]
         found.directions[rows[taken]] = spans[taken] / lengths[taken, None]
         reach[rows[gains < 100 * TOLERANCE]] /= 8
-        rows = rows[reach[rows] > LEAST_REACH]
+        rows = rows[reach[rows] > LEAST_REACH * scales[rows]]
     return found

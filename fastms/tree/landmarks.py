@@ -12,6 +12,7 @@ import numpy as np
 from fastms._types import Floats, Indices
 from fastms.core import compiled, tuning
 from fastms.data.sample import Sample
+from fastms.engines.local_scale import LocalScale
 
 
 class Landmarks(NamedTuple):
@@ -19,7 +20,9 @@ class Landmarks(NamedTuple):
     basins: Indices  # (k,), the mode to which each climbs
 
 
-def choose_landmarks(rows: Sample, basins: Indices, cell: float) -> Landmarks:
+def choose_landmarks(
+    rows: Sample, basins: Indices, cell: float, local_scale: LocalScale
+) -> Landmarks:
     """Rows of weight 0 or in no basin take no part."""
     points, weights, (n, d) = rows.points, rows.weights, rows.points.shape
     step = max(2 * tuning.CACHE_VALUES // d, 256)
@@ -33,14 +36,14 @@ def choose_landmarks(rows: Sample, basins: Indices, cell: float) -> Landmarks:
         if not wanted.all():
             fresh = Landmarks(fresh.points[wanted], fresh.basins[wanted])
         both = np.vstack([kept.points, fresh.points]), np.append(kept.basins, fresh.basins)
-        kept = thinned(Landmarks(*both), cell)
+        kept = thinned(Landmarks(*both), cell, local_scale)
     return kept
 
 
-def thinned(landmarks: Landmarks, cell: float) -> Landmarks:
+def thinned(landmarks: Landmarks, cell: float, local_scale: LocalScale) -> Landmarks:
     points, basins = landmarks
     d = points.shape[1]
-    cells, places = cells_of(points, basins, cell)
+    cells, places = cells_of(points, basins, cell, local_scale)
     draws, least = compiled.hash_rows(points), np.ones(len(cells))
     np.minimum.at(least, places, draws)
     drawn, rows = np.flatnonzero(draws == least[places]), np.empty(len(cells), np.int64)
@@ -51,9 +54,15 @@ def thinned(landmarks: Landmarks, cell: float) -> Landmarks:
     return Landmarks(points[rows], basins[rows])
 
 
-def cells_of(points: Floats, tags: Indices, cell: float) -> tuple[Floats, Indices]:
+def cells_of(
+    points: Floats, tags: Indices, cell: float, local_scale: LocalScale
+) -> tuple[Floats, Indices]:
     """The distinct pairs of a grid cell and a tag, and each point's place among them."""
     tagged = np.empty((len(points), points.shape[1] + 1))
     tagged[:, :-1] = points
     np.multiply(tags, cell, out=tagged[:, -1])
+    if local_scale.varies:
+        scales = local_scale(points)[:, None]
+        tagged[:, :-1] /= scales
+        tagged = np.hstack([tagged, cell * np.log2(scales)])
     return compiled.group_rows(tagged, cell)

@@ -10,6 +10,7 @@ from fastms.core import compiled
 from fastms.data.sample import Sample
 from fastms.data.source import Source, joined
 from fastms.densities.standard import StandardDensity
+from fastms.engines.local_scale import LocalScale
 from fastms.modes.assignment import Labeller, looked_up
 from fastms.tree.landmarks import Landmarks, choose_landmarks, thinned
 
@@ -37,8 +38,9 @@ class Membership:
     def landmarks(self, density: StandardDensity) -> Landmarks:
         if not self._landmarks:
             assert self.source
-            of_block = partial(_landmarks, self._labeller, cell := density.detail / 2)
-            self._landmarks = self.source.reduce(of_block, partial(_add_landmarks, cell))
+            grid = density.detail / 2, density.local_scale
+            of_block = partial(_landmarks, self._labeller, *grid)
+            self._landmarks = self.source.reduce(of_block, partial(_add_landmarks, *grid))
         return self._landmarks
 
     def labels(self, table: Indices) -> Any:
@@ -69,9 +71,11 @@ def _log_density(density: StandardDensity, block: Sample) -> Floats:
     return density.evaluate(block.points, 0).log_density - density.frame.log_volume
 
 
-def _landmarks(labeller: Labeller, cell: float, block: Sample) -> Landmarks:
-    return choose_landmarks(block, labeller(block), cell)
+def _landmarks(
+    labeller: Labeller, cell: float, local_scale: LocalScale, block: Sample
+) -> Landmarks:
+    return choose_landmarks(block, labeller(block), cell, local_scale)
 
 
-def _add_landmarks(cell: float, parts: list[Landmarks]) -> Landmarks:
-    return thinned(joined(parts), cell)
+def _add_landmarks(cell: float, local_scale: LocalScale, parts: list[Landmarks]) -> Landmarks:
+    return thinned(joined(parts), cell, local_scale)

@@ -34,22 +34,24 @@ def smooth_saddles(
     """The saddle near each start, which lies in a valley that `directions` crosses."""
     k, d = starts.shape
     found = Refined(starts.copy(), np.full(k, -np.inf), directions.copy())
-    rows, radius = np.arange(k), np.full(k, unit / 2)
+    rows, radius = np.arange(k), unit / 2 * density.local_scale(starts)
     moves, turns = np.zeros((k, d)), np.zeros((k, d))
     for _ in range(MOST_STEPS):
         if not len(rows):
             break
         trial = density.frame.advance(found.points[rows], moves)
+        scales = density.local_scale(trial)
+        units = unit * scales
         if d <= tuning.SADDLE_HESSIAN_FEATURES:
             local = density.evaluate(trial, 2)
             curvatures, axes = np.linalg.eigh(local.hessian)
-            steps = _step(local, curvatures, axes)
+            steps = _step(local, curvatures, axes, scales)
         else:
             local = density.evaluate(trial, 1)
             guesses = [found.directions[rows], turns, local.gradient, moves]
-            curvatures, axes, turns = _subspace_curvature(density, trial, local, guesses, unit)
+            curvatures, axes, turns = _subspace_curvature(density, trial, local, guesses, units)
             inside = np.einsum("kij,kj->ki", axes, np.einsum("kij,ki->kj", axes, local.shift))
-            steps = _step(local, curvatures, axes) + local.shift - inside
+            steps = _step(local, curvatures, axes, scales) + local.shift - inside
 
         in_valley = curvatures[:, -1] > 0
         found.points[rows[in_valley]] = trial[in_valley]
@@ -57,32 +59,34 @@ def smooth_saddles(
         last, length = np.linalg.norm(moves, axis=1), np.linalg.norm(steps, axis=1)
         overshot = (np.einsum("ij,ij->i", steps, moves) < 0) & (length > last / 2)
         radius = np.where(overshot | ~in_valley, last / 2, np.maximum(radius, 1.5 * last))
-        stalled = (length < STALL_TOLERANCE * unit) & (length > last / 2) & (last > 0)
-        arrived = in_valley & ((length < STEP_TOLERANCE * unit) | stalled)
+        stalled = (length < STALL_TOLERANCE * units) & (length > last / 2) & (last > 0)
+        arrived = in_valley & ((length < STEP_TOLERANCE * units) | stalled)
         found.log_heights[rows[arrived]] = local.log_density[arrived]
 
         shrink = radius / np.maximum(length, np.maximum(radius, 1e-300))
         moves = np.where(in_valley[:, None], steps * shrink[:, None], moves / 2)
-        going = ~arrived & (radius > STALL_TOLERANCE * np.minimum(length, unit) * 10)
+        going = ~arrived & (radius > STALL_TOLERANCE * np.minimum(length, units) * 10)
         rows, radius, moves, turns = rows[going], radius[going], moves[going], turns[going]
     return found
 
 
-def _step(local: Local, curvatures: Floats, axes: Floats) -> Floats:
-    along = np.einsum("kij,ki->kj", axes, local.gradient) / np.maximum(np.abs(curvatures), 1e-9)
+def _step(local: Local, curvatures: Floats, axes: Floats, scales: Floats) -> Floats:
+    least = 1e-9 / scales[:, None] ** 2
+    along = np.einsum("kij,ki->kj", axes, local.gradient) / np.maximum(np.abs(curvatures), least)
     along[:, -1] *= -1
     return np.einsum("kij,kj->ki", axes, along)
 
 
 def _subspace_curvature(
-    density: StandardDensity, points: Floats, local: Local, guesses: list[Floats], unit: float
+    density: StandardDensity, points: Floats, local: Local, guesses: list[Floats], units: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """The Hessian's eigenpairs within the span of the guesses, and its image of the last axis."""
     with threads.serial_blas():
         basis = np.linalg.qr(np.stack(guesses, axis=2))[0]
-    probes = points[:, None] + DIFFERENCE * unit * basis.swapaxes(1, 2)
+    spans = DIFFERENCE * units[:, None, None]
+    probes = points[:, None] + spans * basis.swapaxes(1, 2)
     gradients = density.evaluate(probes.reshape(-1, points.shape[1]), 1).gradient
-    images = (gradients.reshape(probes.shape) - local.gradient[:, None]) / (DIFFERENCE * unit)
+    images = (gradients.reshape(probes.shape) - local.gradient[:, None]) / spans
     small = np.einsum("kai,kib->kab", images, basis)
     curvatures, rotation = np.linalg.eigh((small + small.swapaxes(1, 2)) / 2)
     axes = np.einsum("kia,kab->kib", basis, rotation)

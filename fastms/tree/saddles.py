@@ -62,7 +62,8 @@ def _search(density: StandardDensity, modes: Floats, landmarks: Landmarks) -> Sa
         return _highest_first(Saddles(saddles.modes, *reduced.lift(saddles.points)))
     search = _Search(density, modes, landmarks)
     log_density = density.evaluate(search.points, 0).log_density
-    segments = candidate_pairs(Landmarks(search.points, search.basins), m, log_density, search.unit)
+    nodes = Landmarks(search.points, search.basins)
+    segments = candidate_pairs(nodes, m, log_density, search.unit, density.local_scale)
     for rounds_left in reversed(range(ROUNDS)):
         known = len(search.points)
         search.refine(segments)
@@ -105,8 +106,9 @@ class _Search:
         rows = rows[saddles.log_heights[rows] > -np.inf]
         if len(rows):
             points = saddles.points[rows]
-            reach = np.minimum(self._nearest_modes(points)[1] / 3, self.unit / 4)
-            offsets = (1e-6 if self.kinked else reach[:, None]) * saddles.directions[rows]
+            scales = self.density.local_scale(points)
+            reach = np.minimum(self._nearest_modes(points)[1] / 3, self.unit / 4 * scales)
+            offsets = (1e-6 * scales if self.kinked else reach)[:, None] * saddles.directions[rows]
             sides = self.density.frame.wrap(np.vstack([points - offsets, points + offsets]))
             ends = self._climb(sides).reshape(2, -1).T
             heights = np.where(ends.min(axis=1) >= 0, saddles.log_heights[rows], -np.inf)
@@ -169,8 +171,8 @@ class _Search:
         lengths = np.maximum(np.linalg.norm(spans, axis=1), 1e-300)
         directions = spans / lengths[:, None]
         if self.kinked:
-            reach = np.minimum(lengths / 2, self.unit)
-            return kink_saddles(self.density, valleys, directions, reach)
+            units = self.unit * self.density.local_scale(valleys.points)
+            return kink_saddles(self.density, valleys, directions, np.minimum(lengths / 2, units))
         parts = [
             smooth_saddles(self.density, valleys.points[rows], directions[rows], self.unit)
             for rows in self._batches(len(segments))
@@ -181,7 +183,7 @@ class _Search:
         """The mode of each start, recording new ones."""
         found = find_basins(self.density, starts)
         numbers, gaps = self._nearest_modes(found.modes)
-        strange = np.flatnonzero(gaps > SAME_MODE)
+        strange = np.flatnonzero(gaps > SAME_MODE * self.density.local_scale(found.modes))
         if len(strange):
             numbers[strange] = self._identify(found.modes[strange], np.unique(numbers[strange]))
         return np.append(numbers, -1)[found.labels]

@@ -10,6 +10,9 @@ standard errors. That is at most √m for m points, however wide the empty gap a
 multiplied by log(1 + F) / (1 − exp(−F)), with F = log(S_mode / S_saddle): 1 for a shallow dip, and
 up to 4 across a gap. It is also multiplied by 1 − 1 / S_mode², since a lone point is always a mode.
 A parent is given at least its children's significance, so that a threshold cuts the tree cleanly.
+
+With a scale for each row, kᵢ also has the height of its kernel, against that of the mean kernel at
+the mode, and r is in that kernel's deviations.
 """
 
 from collections.abc import Callable
@@ -26,19 +29,25 @@ Counts = Callable[[Floats], tuple[Floats, float]]
 DEEPEST_FALL = 50
 
 
-def significances(counts: Counts, modes: Floats, merges: Merges) -> Floats:
-    m = len(modes)
+def significances(
+    counts: Counts, modes: Floats, merges: Merges, scales: float | Floats = 1.0
+) -> Floats:
+    """`scales` are those of the kernels at the modes."""
+    m, d = modes.shape
     children = np.flatnonzero(merges.parents >= 0)
     saddles = merges.saddles[children]
     logs, deviation = counts(np.vstack([modes, saddles]))
     at_saddles, squared_spans = np.full((2, m), -np.inf), np.full(m, np.inf)
     at_saddles[:, children] = logs[:, m:]
     squared_spans[children] = np.square((saddles - modes[children]) / deviation).sum(axis=1)
+    log_volumes = d * np.log(scales) * np.array([[1], [2]])
+    logs, at_saddles = logs[:, :m] + log_volumes, at_saddles + log_volumes
+    squared_spans /= scales**2
 
-    count = np.exp(logs[0, :m])
-    fall = np.clip(logs[0, :m] - at_saddles[0], 1e-12, DEEPEST_FALL)
+    count = np.exp(logs[0])
+    fall = np.clip(logs[0] - at_saddles[0], 1e-12, DEEPEST_FALL)
     depth = -np.expm1(-fall)
-    top, bottom = np.exp(logs[1, :m] / 2), np.exp(at_saddles[1] / 2)
+    top, bottom = np.exp(logs[1] / 2), np.exp(at_saddles[1] / 2)
     variance = (top - bottom) ** 2 - 2 * np.expm1(-squared_spans / 4) * top * bottom
     gap = np.log1p(fall) / depth * (1 - np.maximum(count, 1) ** -2)
     z = (count * depth * np.sqrt(gap / np.maximum(variance, 1e-6 * top**2))).tolist()

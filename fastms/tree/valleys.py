@@ -4,6 +4,7 @@ Samples along a segment find its deepest valley. The tangents of log f on the va
 then meet near the bottom, be it round or a kink, and bound the error from below.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +31,9 @@ def lowest_points(
     """Sample up to `most` times at `spacing`, then narrow in to within `tolerance` in log f."""
     frame = density.frame
     spans = frame.span(starts, ends)
-    steps = np.clip(np.ceil(np.linalg.norm(spans, axis=1) / spacing), 4, most).astype(int)
+    spacings = spacing * np.minimum(density.local_scale(starts), density.local_scale(ends))
+    halvings = int(math.log2(density.local_scale.greatest))  # down to the foot of a narrow peak
+    steps = np.clip(np.ceil(np.linalg.norm(spans, axis=1) / spacings), 4, most).astype(int)
     owners = np.repeat(np.arange(len(starts)), steps + 1)
     firsts = np.cumsum(steps + 1) - (steps + 1)
     times = (np.arange(len(owners)) - firsts[owners]) / steps[owners]
@@ -51,7 +54,7 @@ def lowest_points(
         around = np.clip(best[rows] + np.array([[-1], [1]]) / steps[rows], 0, 1)
         left, right = np.split(probe(np.tile(rows, 2), around.ravel()), 2, axis=1)
         time = best[rows]
-    for _ in range(MOST_STEPS):
+    for _ in range(MOST_STEPS + halvings):
         if not len(rows):
             break
         middle = probe(rows, time)
@@ -59,7 +62,9 @@ def lowest_points(
         best[rows[lower]], least[rows[lower]] = time[lower], middle[1, lower]
         left, right = np.where(middle[2] < 0, middle, left), np.where(middle[2] < 0, right, middle)
         time, floor = _where_tangents_meet(left, right)
-        going = (least[rows] > floor + tolerance) & (right[0] - left[0] > 1e-12)
+        going = (least[rows] > floor + tolerance) & (
+            right[0] - left[0] > max(1e-12 / 2**halvings, 1e-16)
+        )
         rows, time, left, right = rows[going], time[going], left[:, going], right[:, going]
     return Valleys(frame.advance(starts, best[:, None] * spans), least)
 

@@ -13,6 +13,7 @@ cdef struct CellJob:
     uint8_t* missed  # one a point
     Size m, max_steps, rows_per_task, n_counts
     double trust
+    const double* profile  # the sum of w g, if the kernels differ in width
 
 
 cdef inline Size shared_label(const int32_t* corner, Size d) noexcept nogil:
@@ -28,14 +29,14 @@ cdef inline Size shared_label(const int32_t* corner, Size d) noexcept nogil:
 cdef inline void climb_cells(CellJob* job, Size first, Size end, Size d) noexcept nogil:
     """Climbs take their steps in turn, so that the processor can overlap them."""
     cdef Places places
-    cdef Derivatives found
+    cdef Derivatives found, profile
     cdef Taps taps
     cdef const double* within
     cdef double[3 * BATCH] points
     cdef Size[BATCH] rows
     cdef uint8_t[BATCH] slow
     cdef Size i, k, row, node, n_going, n_active = end - first, step = 0
-    cdef double length2, rate
+    cdef double length2, rate, variance
     cdef bint trusted
     memcpy(points, job.points + first * d, 8 * n_active * d)
     for i in range(n_active):
@@ -56,6 +57,13 @@ cdef inline void climb_cells(CellJob* job, Size first, Size end, Size d) noexcep
             else:
                 find_taps(&taps, within, d, 1, 1)
                 trusted = read_log(&found, &job.spline, node, within, &taps, d, 1)
+            if trusted and job.profile:
+                read_derivatives(&profile, job.profile + node, &taps, d, 0)
+                variance, trusted = found.total / profile.total, profile.total > 0
+                for k in range(d):
+                    found.gradient[k] *= variance
+                for k in range(d * d if slow[i] else 0):
+                    found.hessian[k] *= variance
             length2, rate = dot(&found.gradient[0], &found.gradient[0], d), 1
             if not trusted or length2 < 1e-22:
                 continue
@@ -88,6 +96,7 @@ def climb_lattice(
     double[:, ::1] points not None,
     double trust,
     Size max_steps,
+    const double[:, ::1] profile=None,
 ):
     """Move `points` until each enters a labelled cell. Return the labels and the steps taken.
 
@@ -101,8 +110,10 @@ def climb_lattice(
         job = CellJob(
             spline_of(bricks, values, d, limits), &corners[0], &points[0, 0],
             <int64_t*>address(labels), <int32_t*>address(steps), NULL, NULL, m, max_steps, BATCH,
-            0, trust,
+            0, trust, NULL,
         )
+        if profile is not None:
+            job.profile = spline_of(bricks, profile, d, limits).values
         run(climb_cells_task, &job, vectors_for(m, BATCH), 200.0 * m * d * d)
     return labels, steps
 

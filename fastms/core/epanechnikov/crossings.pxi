@@ -140,7 +140,7 @@ cdef inline Ending step_through(
         elif line.job.timing != UNTIMED:
             # The chord error comes from the acceleration, and from the changing rate of time.
             quadratic = 3 * accel + speed * rise / max(line.height, 1e-16 * line.mass)
-            step = min(step, sqrt(8 * CHORD_ERROR / quadratic))
+            step = min(step, sqrt(8 * line.job.chord_error / quadratic))
         room = sign * (line.target - line.height)
         if line.job.downhill and line.target <= 1e-13 * line.mass:
             room = INFINITY  # the target is below rounding until the heavy rows have left

@@ -34,7 +34,8 @@ cdef struct RimJob:
     Timing timing
     Size max_steps
     double rim  # the squared radius of the window
-    double overstep
+    double overstep, chord_error
+    Size n_moving  # a later axis only holds rows off the lines, which narrows their kernels
     double* ends  # (m, d + 1): a point and S there
     uint8_t* endings
     Polyline* polylines
@@ -74,7 +75,8 @@ cdef inline void count_row(Line* line, Size number, double sign, Size d) noexcep
     cdef Size k
     for k in range(d):
         offset = offset_of(line, row, k)
-        line.moment[k] += weight * offset
+        if k < line.job.n_moving:
+            line.moment[k] += weight * offset
         gap2 += offset * offset
     line.mass += weight
     line.height += weight * (1 - gap2)

@@ -26,7 +26,7 @@ cdef bint add_vertex(Line* line, Size d) noexcept nogil:
 cdef inline bint extend_polyline(Line* line, double time, Size d) noexcept nogil:
     """Extend the last segment to the end of the coming move, or begin a new one."""
     cdef const double* vertex = line.polyline.vertices + (line.polyline.count - 1) * (d + 1)
-    cdef double length, span = time - vertex[d], slack = 2 * CHORD_ERROR / sqrt(d)
+    cdef double length, span = time - vertex[d], slack = 2 * line.job.chord_error / sqrt(d)
     cdef bint strays = False
     cdef Size k
     for k in range(d):

@@ -11,7 +11,7 @@ cdef bint factor_normals(Line* line) noexcept nogil:
     cdef double total
     for i in range(line.n_active):
         for k in range(d):
-            line.normals[i * d + k] = offset_of(
+            line.normals[i * d + k] = (k < line.job.n_moving) * offset_of(
                 line, line.job.sources.rows + line.active[i] * (d + 1), k
             )
         for j in range(i + 1):
@@ -100,7 +100,7 @@ cdef bint solve_downhill(Line* line) noexcept nogil:
     for k in range(d):
         line.accel[k] = line.job.rates[k] * line.velocity[k] * (mass / line.most_mass)
     constrain(line, line.accel)
-    return line.n_active < d
+    return line.n_active < line.job.n_moving
 
 
 cdef void move_downhill(Line* line, double step) noexcept nogil:

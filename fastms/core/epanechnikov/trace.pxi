@@ -146,11 +146,14 @@ def trace_rims(
     bint downhill,
     int timing,
     Size max_steps,
+    double narrowest=1,
 ):
     """Follow lines until S reaches their targets, or for `max_steps` after the last rim.
 
     Return each line's whole move with S at its end, its `Ending`, and its number of vertices; then
     all vertices, as moves from their starts with their times. Only uphill lines can be timed.
+
+    If the `narrowest` kernel has a radius under 1, lines do not move along the last axis.
     """
     cdef Size i, first = 0, m = starts.shape[0], d = sources.tree.d
     if m == 0 or starts.shape[1] != d:
@@ -159,13 +162,14 @@ def trace_rims(
     ends, endings = np.empty((m, d + 1)), np.empty(m, dtype=np.uint8)
     polylines = np.zeros((m, sizeof(Polyline) // sizeof(Size)), dtype=np.intp)
     # An overstep along a slow axis is a long time for a fast one. Sliding never makes one up.
-    cdef double overstep = max(0 if downhill else OVERSTEP * np.min(rates) / np.max(rates), 1e-13)
+    cdef double overstep = OVERSTEP * narrowest * narrowest * np.min(rates) / np.max(rates)
+    overstep = max(0 if downhill else overstep, 1e-13)
     # Uphill, a start on a rim is inside it, as it is for `smooth_sums`.
     cdef double rim = 1 if downhill else 1 + 2 * MARGIN
     cdef RimJob job = RimJob(
         &sources.tree, optional(rates, d), &starts[0, 0], optional(targets, m), downhill,
-        <Timing>timing, max_steps, rim, overstep, <double*>address(ends),
-        <uint8_t*>address(endings), <Polyline*>address(polylines),
+        <Timing>timing, max_steps, rim, overstep, CHORD_ERROR * narrowest, d - (narrowest < 1),
+        <double*>address(ends), <uint8_t*>address(endings), <Polyline*>address(polylines),
     )
     cdef double* out
     try:

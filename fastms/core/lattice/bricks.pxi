@@ -13,7 +13,6 @@ cdef enum:
     SIDE = 24
     DIRECTORY_BITS = 15  # shared among the axes
     NODE_CODES = 1 << 14  # more than a brick has nodes
-    NEIGHBOURS = 5  # the bricks along an axis from which one is smoothed
 
 BRICK_CELLS, BRICK_SIDE, CELLS_PER_BANDWIDTH = CELLS, SIDE, CELLS_PER_UNIT
 
@@ -33,17 +32,18 @@ cdef struct Places:
     Size nodes[BATCH]  # the first that each point touches, counted through all bricks, or -1
     double within[3 * BATCH]  # its position in its cell, from 0 to 1 along each axis
 
-# SPLINE[j][p][i] is the coefficient of t^p in derivative (0, 1, 2, 6)[j] of node i's weight.
+# SPLINE[j][p][i] is the coefficient of t^p in derivative (0, 1, 2, 6, 4)[j] of node i's weight.
 ctypedef double[TAPS][TAPS] Polynomials
-cdef double[4 * TAPS * TAPS + 8] spline_room
+cdef double[5 * TAPS * TAPS + 8] spline_room
 cdef Polynomials* SPLINE = <Polynomials*>aligned(&spline_room[0])
 cdef enum:
     SIXTH = 3
+    FOURTH = 4
 
 
 cdef int tabulate_spline() except -1:
     cdef Size i, j, k, p
-    for j, order in enumerate((0, 1, 2, 6)):
+    for j, order in enumerate((0, 1, 2, 6, 4)):
         for i in range(TAPS):
             for p in range(TAPS):
                 # The spline is the eighth difference of x^7 / 7!, cut off below x = 0.

@@ -1,4 +1,7 @@
 # Spreading: a node's mass is the sum over rows of w B(node - x), where B is the B-spline.
+#
+# A row's kernel may have a variance a little off that of the filter, by e. Its B is then diffused
+# by as much: B + (e / 2) B'' + ..., to the sixth derivative, which keeps seven moments right.
 # Requires: base, bricks
 
 cdef struct Slab:
@@ -10,12 +13,29 @@ cdef struct Slab:
 cdef struct SpreadJob:
     const double* points
     const double* weights
+    const double* excesses
     Size n, d, n_slabs
     Slab* slabs
 
 
+cdef inline void diffuse_weights(double* weights, double within, double excess) noexcept nogil:
+    cdef Size p, v, width = TAPS // LANES_D
+    cdef vd t = splat_d(within), total, term
+    cdef vd* table
+    cdef int k
+    for v in range(width):
+        total = splat_d(0)
+        for k in range(3, 0, -1):
+            table = <vd*>(SPLINE + (SIXTH if k == 3 else FOURTH if k == 2 else 2)) + v
+            term = table[(TAPS - 1 - 2 * k) * width]
+            for p in range(TAPS - 2 - 2 * k, -1, -1):
+                term = fma_d(term, t, table[p * width])
+            total = (total + term) * splat_d(excess * (0.5 / k))
+        store(weights + v * LANES_D, load(weights + v * LANES_D) + total)
+
+
 cdef inline void spread_rows(
-    SpreadJob* job, Slab* slab, Size first, Size end, Size d
+    SpreadJob* job, Slab* slab, Size first, Size end, Size d, bint diffused
 ) noexcept nogil:
     cdef Places places
     cdef double[3][TAPS] taps
@@ -42,6 +62,8 @@ cdef inline void spread_rows(
         nodes = masses + places.nodes[at]
         for k in range(d):
             spline_weights(&taps[k][0], &table[0], places.within[at * d + k])
+            if diffused:
+                diffuse_weights(&taps[k][0], places.within[at * d + k], job.excesses[first + at])
         for v in range(TAPS // LANES_D):
             last = load(&taps[d - 1][v * LANES_D]) * splat_d(weight)
             for i in range(TAPS if d == 3 else 1):
@@ -51,6 +73,15 @@ cdef inline void spread_rows(
                     store(row, fma_d(plane, splat_d(taps[d - 2][j] if d > 1 else 1), load(row)))
 
 
+cdef inline void spread_rows_in(
+    SpreadJob* job, Slab* slab, Size first, Size end, Size d
+) noexcept nogil:
+    if job.excesses:
+        spread_rows(job, slab, first, end, d, True)
+    else:
+        spread_rows(job, slab, first, end, d, False)
+
+
 cdef void spread_task(void* data, Size task, Worker* worker) noexcept nogil:
     cdef SpreadJob* job = <SpreadJob*>data
     cdef Slab slab = job.slabs[task]
@@ -58,17 +89,21 @@ cdef void spread_task(void* data, Size task, Worker* worker) noexcept nogil:
     while first < end and not slab.overflowed and (first // BATCH % 128 or not stopped(worker)):
         last = min(first + BATCH, end)
         if job.d == 1:
-            spread_rows(job, &slab, first, last, 1)
+            spread_rows_in(job, &slab, first, last, 1)
         elif job.d == 2:
-            spread_rows(job, &slab, first, last, 2)
+            spread_rows_in(job, &slab, first, last, 2)
         else:
-            spread_rows(job, &slab, first, last, 3)
+            spread_rows_in(job, &slab, first, last, 3)
         first = last
     job.slabs[task] = slab
 
 
 def spread(
-    const double[:, ::1] points not None, const double[::1] weights, Size n_slabs, Size room
+    const double[:, ::1] points not None,
+    const double[::1] weights,
+    Size n_slabs,
+    Size room,
+    const double[::1] excesses=None,
 ):
     """For each of `n_slabs` runs of rows: its bricks' keys, masses, and occupied cells.
 
@@ -86,7 +121,9 @@ def spread(
             (<Bricks>indexes[i]).index, <double*>address(masses[i]),
             <uint8_t*>address(occupied[i]), False,
         )
-    cdef SpreadJob job = SpreadJob(&points[0, 0], optional(weights, n), n, d, n_slabs, &slabs[0])
+    cdef SpreadJob job = SpreadJob(
+        &points[0, 0], optional(weights, n), optional(excesses, n), n, d, n_slabs, &slabs[0]
+    )
     run(spread_task, &job, n_slabs, 20.0 * n * d * d)
     parts = []
     for i in range(n_slabs):

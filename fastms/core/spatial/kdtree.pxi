@@ -24,6 +24,10 @@ cdef struct Points:
     void* wide_nodes  # the 8-ary tree of boxes.pxi, once it is needed
     double* boxes  # (n_wide, d, 2, ARITY): their low and high corners
     Size n_wide
+    # If kernels differ in width: (2, column_stride), each row's precision and its kernel's height.
+    double* shapes
+    float* float_shapes
+    double steepest  # the greatest precision
 
 cdef struct Build:
     Points* tree
@@ -231,7 +235,10 @@ cdef reused(list memory, Size slot, Size size):
 @cython.final
 @cython.auto_pickle(False)
 cdef class KDTree:
-    """Weighted points, in a kd-tree. It keeps its own copy, and never changes."""
+    """Weighted points, in a kd-tree. It keeps its own copy, and never changes.
+
+    `shapes` gives each point the precision and the height of `sums/kernels.pxi`.
+    """
 
     cdef Points tree
     cdef list arrays
@@ -247,6 +254,7 @@ cdef class KDTree:
         bint summed=True,
         Size most_bounded=0,
         list memory=None,
+        const double[:, ::1] shapes=None,
     ):
         cdef Size i, n = points.shape[0], d = points.shape[1]
         if n == 0 or d == 0:
@@ -284,6 +292,23 @@ cdef class KDTree:
                 for i in range(n if build.weights else 0):
                     self.lightest = min(self.lightest, build.weights[i])
                     self.heaviest = max(self.heaviest, build.weights[i])
+        self.tree.steepest = 1
+        if shapes is not None:
+            self.keep_shapes(shapes)
+
+    cdef int keep_shapes(self, const double[:, ::1] shapes) except -1:
+        cdef Size i, k, n = self.tree.n, stride = padded_stride(self.tree.n)
+        if shapes.shape[0] != n or shapes.shape[1] != 2:
+            raise ValueError("The shapes do not match the points.")
+        self.tree.shapes, self.tree.column_stride = self.own(2 * stride), stride
+        self.tree.float_shapes = <float*>self.own(stride)
+        memset(self.tree.float_shapes + 2 * stride, 0, 8 * SLACK)
+        for i in range(stride):
+            for k in range(2):
+                self.tree.shapes[k * stride + i] = shapes[self.tree.origins[min(i, n - 1)], k]
+                self.tree.float_shapes[k * stride + i] = <float>self.tree.shapes[k * stride + i]
+            self.tree.steepest = max(self.tree.steepest, self.tree.shapes[i])
+        return 0
 
     cdef double* own(self, Size count) except NULL:
         self.arrays.append(np.empty(count + SLACK))

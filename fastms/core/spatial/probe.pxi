@@ -22,7 +22,7 @@ cdef void descend(
         node = tree.nodes + number
         if radius >= 0 and node.radius < 8:
             far = sqrt(distance2(tree.centres + number * d, point, d)) + radius + node.radius
-            far = log_below(tree.sums[number * (d + 1) + d]) - far * far / 2
+            far = log_below(tree.sums[number * (d + 1) + d]) - far * far * tree.steepest / 2
             found.log_sum = max(found.log_sum, far)
     for i in range(node.start, node.end):
         gap2 = distance2(tree.rows + i * (d + 1), point, d)
@@ -31,7 +31,8 @@ cdef void descend(
     found.gap = min(found.gap, sqrt(least2))
     if radius >= 0:
         far = sqrt(least2) + radius
-        far = log_below(tree.rows[nearest * (d + 1) + d]) - far * far / 2
+        far *= far * (tree.shapes[nearest] if tree.shapes else 1)
+        far = log_below(tree.rows[nearest * (d + 1) + d]) - far / 2
         found.log_sum = max(found.log_sum, far)
 
 
@@ -42,3 +43,31 @@ cdef Probe probe(Points* tree, const double* point, double radius) noexcept nogi
     if found.gap > 0 and found.log_sum < -2:
         descend(&found, tree, point, radius, False)
     return found
+
+
+cdef struct FloorJob:
+    Points* sources
+    const double* queries
+    double* log_floors
+    Size m
+
+
+cdef void floor_task(void* data, Size task, Worker* _worker) noexcept nogil:
+    cdef FloorJob* job = <FloorJob*>data
+    cdef Size i
+    for i in range(task * STEPS_PER_TASK, min((task + 1) * STEPS_PER_TASK, job.m)):
+        job.log_floors[i] = probe(job.sources, job.queries + i * job.sources.d, 0).log_sum
+
+
+def gaussian_floors(KDTree sources not None, const double[:, ::1] queries not None):
+    """A lower bound on the logarithm of the Gaussian sum at each query."""
+    cdef Size m = queries.shape[0], d = queries.shape[1]
+    if d != sources.tree.d or sources.tree.sums == NULL:
+        raise ValueError("The queries do not match the sources.")
+    padded, log_floors = np.append(queries, np.zeros(SLACK)), np.empty(m)
+    cdef FloorJob job = FloorJob(
+        &sources.tree, <double*>address(padded), <double*>address(log_floors), m
+    )
+    if m:
+        run(floor_task, &job, vectors_for(m, STEPS_PER_TASK), 100.0 * m * d)
+    return log_floors

@@ -4,7 +4,8 @@
 
 
 cdef inline void sum_runs_in(
-    const vec* columns, SmoothJob* job, Runs* runs, const double* query, Size row, Size d, int order
+    const vec* columns, SmoothJob* job, Runs* runs, const double* query, Size row, Size d,
+    int order, bint shaped,
 ) noexcept nogil:
     cdef vec[MOST_ISOLATED_FEATURES] centre, gap, first
     cdef vec[MOST_ISOLATED_FEATURES][MOST_ISOLATED_FEATURES] second
@@ -12,6 +13,10 @@ cdef inline void sum_runs_in(
     cdef vec gap2, kernel, factor, h_term, h_gap, left, numbers, zero = constant(columns, 0)
     cdef Size i, j, k, edge, end, stride = runs.sources.column_stride
     cdef int power = job.power
+    cdef vec[2] shape
+    cdef const vec* shapes = <vec*>runs.sources.shapes
+    if vec is vf:
+        shapes = <vec*>runs.sources.float_shapes
     cdef bint rough = job.tolerance >= 1e-5
     for k in range(lanes_of(columns)):
         put(&numbers, k, k + 1)
@@ -30,20 +35,22 @@ cdef inline void sum_runs_in(
                 gap[k] = skip(columns, k * stride + i)[0] - centre[k]
                 gap2 = multiply_add(gap[k], gap[k], gap2) if k else gap[k] * gap[k]
             factor = if_le(zero, left, skip(columns, d * stride + i)[0], zero)
+            if shaped:
+                shape[0], shape[1] = skip(shapes, i)[0], skip(shapes, stride + i)[0]
+                gap2 = gap2 * shape[0]
             if power:
-                add_compact(&sums[0], gap2, &factor, &h_term, power)
+                add_compact(&sums[0], gap2, &factor, &h_term, power, &shape[0] if shaped else NULL)
             else:
                 kernel = power_of_two(gap2 * constant(columns, TO_BASE_TWO), rough)
-                factor = h_term = factor * kernel
-                sums[SUM_G] = sums[SUM_G] + factor
-                sums[SUM_KK] = multiply_add(factor, kernel, sums[SUM_KK])
-                sums[SUM_GRR] = multiply_add(factor, gap2, sums[SUM_GRR])
+                add_gaussian(
+                    &sums[0], gap2, kernel, &factor, &h_term, &shape[0] if shaped else NULL
+                )
             for k in range(d):
                 first[k], h_gap = multiply_add(factor, gap[k], first[k]), h_term * gap[k]
                 for j in range(k + 1 if order == 2 else 0):
                     second[k][j] = multiply_add(h_gap, gap[j], second[k][j])
             i, left = i + lanes_of(columns), left - constant(columns, lanes_of(columns))
-    if not power:
+    if not power and not shaped:
         sums[SUM_K] = sums[SUM_G]
     for k in range(N_SUMS):
         job.scalars[row * (N_SUMS + 1) + k] = total_of(sums[k])
@@ -59,10 +66,14 @@ cdef inline void sum_runs_in(
 cdef inline void sum_runs_of(
     const vec* columns, SmoothJob* job, Runs* runs, const double* query, Size row, Size d
 ) noexcept nogil:
-    if job.order == 2:
-        sum_runs_in(columns, job, runs, query, row, d, 2)
+    if runs.sources.shapes and job.order == 2:
+        sum_runs_in(columns, job, runs, query, row, d, 2, True)
+    elif runs.sources.shapes:
+        sum_runs_in(columns, job, runs, query, row, d, 1, True)
+    elif job.order == 2:
+        sum_runs_in(columns, job, runs, query, row, d, 2, False)
     else:
-        sum_runs_in(columns, job, runs, query, row, d, 1)
+        sum_runs_in(columns, job, runs, query, row, d, 1, False)
 
 
 cdef void sum_runs(

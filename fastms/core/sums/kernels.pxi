@@ -6,6 +6,10 @@
 #
 # Gaussian sums are divided by exp(-nearest / 2), where `nearest` is the least r^2 or 0, so that
 # they never underflow. A compact kernel's rim is the sphere r = 1.
+#
+# A source may have a shape: a precision c >= 1 that makes its kernel narrower, so that every bound
+# on the reach still holds. Then r^2 = c |x - q|^2, and g and h carry the factors c and c^2. Its
+# weight includes its kernel's height, which the sum of squares takes a second time.
 # Requires: base, spatial/walk
 
 cdef enum:
@@ -37,7 +41,7 @@ cdef inline double gaussian_reach(SmoothJob* job, double mass, double log_floor)
 
 
 cdef inline void add_compact(
-    vec* sums, vec gap2, vec* factor, vec* h_term, int power
+    vec* sums, vec gap2, vec* factor, vec* h_term, int power, const vec* shape
 ) noexcept nogil:
     """Add sources to the scalar sums. `factor` comes as w and leaves as w g; `h_term` gets w h."""
     cdef vec zero = constant(sums, 0), one = constant(sums, 1)
@@ -50,15 +54,31 @@ cdef inline void add_compact(
         h_term[0], g_term, kernel = g_term, g_term * rest, kernel * rest
     if power == 3:
         h_term[0], g_term, kernel = g_term, g_term * rest, kernel * rest
-    factor[0] = g_term
-    sums[SUM_K], sums[SUM_G] = multiply_add(g_term, rest, sums[SUM_K]), sums[SUM_G] + g_term
-    sums[SUM_KK] = multiply_add(g_term * rest, kernel, sums[SUM_KK])
+    sums[SUM_K] = multiply_add(g_term, rest, sums[SUM_K])
+    sums[SUM_KK] = multiply_add(g_term * rest, kernel * shape[1] if shape else kernel, sums[SUM_KK])
+    if shape:
+        g_term, h_term[0] = g_term * shape[0], h_term[0] * shape[0] * shape[0]
+    factor[0], sums[SUM_G] = g_term, sums[SUM_G] + g_term
     sums[SUM_GRR] = multiply_add(g_term, gap2, sums[SUM_GRR])
+
+
+cdef inline void add_gaussian(
+    vec* sums, vec gap2, vec kernel, vec* factor, vec* h_term, const vec* shape
+) noexcept nogil:
+    """As `add_compact`, given k. Without a shape, SUM_K is left out: it equals SUM_G."""
+    factor[0] = h_term[0] = factor[0] * kernel
+    sums[SUM_KK] = multiply_add(factor[0], kernel * shape[1] if shape else kernel, sums[SUM_KK])
+    if shape:
+        sums[SUM_K], factor[0] = sums[SUM_K] + factor[0], factor[0] * shape[0]
+        h_term[0] = factor[0] * shape[0]
+    sums[SUM_G] = sums[SUM_G] + factor[0]
+    sums[SUM_GRR] = multiply_add(factor[0], gap2, sums[SUM_GRR])
 
 
 cdef inline bint floats_suffice(SmoothJob* job, double radius, double nearest) noexcept nogil:
     """Whether float32 keeps the exponents that matter within three times the tolerance."""
     cdef double reach = sqrt(nearest + 9) if job.power == 0 else 1
+    radius *= sqrt(job.walk.sources.steepest)
     cdef double error = 1.3e-7 * (radius + reach) * reach * (1 + sqrt(job.walk.sources.d) / 10)
     # Near its rim a compact kernel's relative error has no bound, which only a step tolerates.
     return (

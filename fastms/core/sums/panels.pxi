@@ -2,11 +2,25 @@
 # Requires: base, spatial/kdtree, spatial/shells, spatial/walk, kernels
 
 
+cdef inline vec* shape_of(vec* shape, const vec* shapes, Size i) noexcept nogil:
+    """Row i of a block's shapes, in every lane; NULL if there are none."""
+    if not shapes:
+        return NULL
+    shape[0], shape[1] = broadcast(shapes, 2 * i), broadcast(shapes, 2 * i + 1)
+    return shape
+
+
 cdef inline void gaussian_factors(
-    vec* factors, const vec* weights, Size count, int width, vec* nearest, vec* rescale, vec* sums
+    vec* factors, vec* h_terms, const vec* weights, const vec* shapes, Size count, int width,
+    vec* nearest, vec* rescale, vec* sums,
 ) noexcept nogil:
-    """Turn squared distances into w g. `rescale` moves the sums so far to the new `nearest`."""
-    cdef vec least, gap2, kernel, factor, total, squares, spread
+    """Turn squared distances into w g. `rescale` moves the sums so far to the new `nearest`.
+
+    `h_terms` is set only if there are shapes, as w h is otherwise the same.
+    """
+    cdef vec least, gap2, kernel, factor, h_term
+    cdef vec[N_SUMS] totals
+    cdef vec[2] shape
     cdef vec scale = constant(factors, TO_BASE_TWO)
     cdef vec[4] lows
     cdef Size i, r, v
@@ -19,23 +33,29 @@ cdef inline void gaussian_factors(
         least = lower(lower(lows[0], lows[1]), lower(lows[2], lows[3]))
         rescale[v] = power_of_two((nearest[v] - least) * scale, False)
         nearest[v] = least
-        total = squares = spread = constant(factors, 0)
+        for r in range(N_SUMS):
+            totals[r] = constant(factors, 0)
         for i in range(count):
             gap2 = factors[i * width + v]
             kernel = power_of_two((gap2 - least) * scale, False)
-            factor = factors[i * width + v] = kernel * broadcast(weights, i)
-            total = total + factor
-            squares = multiply_add(factor, kernel, squares)
-            spread = multiply_add(factor, gap2, spread)
-        sums[SUM_K * width + v] = sums[SUM_G * width + v] = total
-        sums[SUM_KK * width + v], sums[SUM_GRR * width + v] = squares, spread
+            factor = broadcast(weights, i)
+            add_gaussian(&totals[0], gap2, kernel, &factor, &h_term, shape_of(&shape[0], shapes, i))
+            factors[i * width + v] = factor
+            if shapes:
+                h_terms[i * width + v] = h_term
+        if not shapes:
+            totals[SUM_K] = totals[SUM_G]
+        for r in range(N_SUMS):
+            sums[r * width + v] = totals[r]
 
 
 cdef inline void compact_factors(
-    vec* factors, vec* h_terms, const vec* weights, Size count, int width, int power, vec* sums
+    vec* factors, vec* h_terms, const vec* weights, const vec* shapes, Size count, int width,
+    int power, vec* sums,
 ) noexcept nogil:
     """Turn squared distances into w g, and set `h_terms` to w h."""
     cdef vec[N_SUMS] totals
+    cdef vec[2] shape
     cdef vec factor, h_term
     cdef Size i, v
     for v in range(width):
@@ -43,7 +63,10 @@ cdef inline void compact_factors(
             totals[i] = constant(factors, 0)
         for i in range(count):
             factor = broadcast(weights, i)
-            add_compact(&totals[0], factors[i * width + v], &factor, &h_term, power)
+            add_compact(
+                &totals[0], factors[i * width + v], &factor, &h_term, power,
+                shape_of(&shape[0], shapes, i),
+            )
             factors[i * width + v], h_terms[i * width + v] = factor, h_term
         for i in range(N_SUMS):
             sums[i * width + v] = totals[i]
@@ -69,7 +92,7 @@ cdef inline Size total_columns(SmoothJob* job) noexcept nogil:
 
 cdef void add_block(
     SmoothJob* job, double* totals, vec* nearest, const vec* panel, int width, const vec* block,
-    const vec* weights, Size count, vec* scratch,
+    const vec* weights, const vec* shapes, Size count, vec* scratch,
 ) noexcept nogil:
     """Add one block of sources to the totals of one panel."""
     cdef Size i, k, v, d = job.walk.sources.d, lanes = width * lanes_of(panel)
@@ -79,10 +102,23 @@ cdef void add_block(
     cdef vec* part = h_gaps + BLOCK * PANEL
     cdef vec[4] rescale, rescale2
     distances(factors, width, panel, skip(block, 1), count, d, width)
-    if job.power:
-        compact_factors(factors, h_terms, weights, count, width, job.power, part)
+    if shapes:
+        for i in range(vectors_for(count, ROWS_AT_ONCE) * ROWS_AT_ONCE):
+            for v in range(width):
+                factors[i * width + v] = factors[i * width + v] * broadcast(shapes, 2 * i)
+    # With a literal NULL, the loops are compiled without shapes.
+    if job.power and shapes:
+        compact_factors(factors, h_terms, weights, shapes, count, width, job.power, part)
+    elif job.power:
+        compact_factors(factors, h_terms, weights, <vec*>NULL, count, width, job.power, part)
+    elif shapes:
+        gaussian_factors(
+            factors, h_terms, weights, shapes, count, width, nearest, &rescale[0], part
+        )
     else:
-        gaussian_factors(factors, weights, count, width, nearest, &rescale[0], part)
+        gaussian_factors(
+            factors, h_terms, weights, <vec*>NULL, count, width, nearest, &rescale[0], part
+        )
         h_terms = factors
     for v in range(width):
         if job.power:
@@ -133,6 +169,17 @@ cdef void write_query(
             totals += (k + 2) * lanes
 
 
+cdef inline void fill_shapes(
+    vec* shapes, Points* sources, const int64_t* chosen, Size count
+) noexcept nogil:
+    """The shapes of the rows that `fill_block` copies."""
+    cdef Size i, k, row
+    for i in range(vectors_for(count, ROWS_AT_ONCE) * ROWS_AT_ONCE):
+        row = chosen[min(i, count - 1)]
+        for k in range(2):
+            put(shapes, 2 * i + k, sources.shapes[k * sources.column_stride + row])
+
+
 cdef double sum_group(
     vec* kind, SmoothJob* job, Shell* shell, const double* centre, Size first, Size count,
     Worker* worker,
@@ -141,7 +188,8 @@ cdef double sum_group(
     cdef Points* queries = job.walk.queries
     cdef Size d = queries.d, columns = total_columns(job), lanes = lanes_of(kind)
     cdef Size n_vectors = vectors_for(count, lanes), n_panels = vectors_for(n_vectors, PANEL)
-    cdef Size n_held = n_vectors * (d + 1) + BLOCK + block_vectors(kind, d)
+    cdef Size n_shapes = 2 * BLOCK if job.walk.sources.shapes else 0
+    cdef Size n_held = n_vectors * (d + 1) + BLOCK + block_vectors(kind, d) + n_shapes
     cdef Size totals_size = 8 * columns * n_vectors * lanes
     cdef double* totals = <double*>reserve(
         worker, FOR_TILE, totals_size + sizeof(vec) * (n_held + PANEL * (3 * BLOCK + d + N_SUMS))
@@ -152,6 +200,7 @@ cdef double sum_group(
     cdef vec* nearest = panels + n_vectors * d
     cdef vec* weights = nearest + n_vectors
     cdef vec* block = weights + BLOCK
+    cdef vec* shapes = block + block_vectors(kind, d) if n_shapes else NULL
     cdef Size i, at, size, width, start = 0
     cdef double farthest = 0
 
@@ -168,11 +217,13 @@ cdef double sum_group(
     while start < shell.n_points and (start % (8 * BLOCK) or not stopped(worker)):
         size = min(<Size>BLOCK, shell.n_points - start)
         fill_block(block, weights, job.walk.sources.rows, shell.points + start, size, d, centre)
+        if shapes:
+            fill_shapes(shapes, job.walk.sources, shell.points + start, size)
         for i in range(n_panels):
             at = i * PANEL
             add_block(
                 job, totals + at * lanes * columns, nearest + at, panels + at * d,
-                <int>min(PANEL, n_vectors - at), block, weights, size, panels + n_held,
+                <int>min(PANEL, n_vectors - at), block, weights, shapes, size, panels + n_held,
             )
         start += BLOCK
     for i in range(count):

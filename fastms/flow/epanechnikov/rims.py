@@ -3,7 +3,8 @@
 A line can end at any of a crowd of tiny modes, so an integrator that blurs the jumps misses by the
 width of the crowd. The core follows the line exactly, from rim to rim. It needs coordinates in
 which the kernel is round and each axis moves on its own: the standard ones, turned to the
-bandwidth's principal axes.
+bandwidth's principal axes. Rows with scales are lifted along one more axis, in the unit of the
+widest, which gives them all the same radius.
 """
 
 import math
@@ -14,7 +15,7 @@ from scipy.linalg.lapack import dgejsv
 
 from fastms._types import Floats, Indices
 from fastms.core import compiled, threads
-from fastms.data.sample import Sample
+from fastms.data.sample import Sample, check_flat_weights
 from fastms.densities.estimate import KernelEstimate
 from fastms.flow.rescaled import Rescaled
 from fastms.flow.rest import Outcome
@@ -31,6 +32,7 @@ OUTCOMES[compiled.Ending.AT_TARGET] = Outcome.AT_LEVEL
 OUTCOMES[compiled.Ending.NO_HEIGHT] = Outcome.NO_DENSITY
 MOST_STEPS = 10**6  # between two rims, of a line that is not kept
 WIDEST_RATE_GAP = 1e6
+WIDEST_SCALE = 1e3  # the rim of a narrow kernel is placed to 1e-11 times the square of this
 
 
 class RimTracer:
@@ -43,10 +45,15 @@ class RimTracer:
             # Jacobi's method keeps the narrow widths, however wide the others are.
             with threads.serial_blas():
                 widths, _, self._axes, *_ = dgejsv(widths, joba=2, jobu=3, jobr=0, jobt=0, jobp=1)
-            sample = Sample(_turned(sample.points, self._axes), sample.weights)
-        self._kdtree = sample.kdtree
+            sample = Sample(_turned(sample.points, self._axes), sample.weights, 0, sample.scales)
         self._area = widths.min() * widths.max()
-        self._rates = self._area / widths**2
+        self._rates, self._widest = self._area / widths**2, sample.scale_range[1]
+        if self._widest > 1:
+            _check_scales(self._widest, density.d)
+            sample = sample.in_unit(self._widest).lifted
+            self._log_normaliser += density.d * math.log(self._widest)
+            self._rates = np.append(self._rates, self._rates[-1])
+        self._kdtree = sample.kdtree
 
     def ends(
         self, starts: Floats, log_levels: Floats, sign: float
@@ -63,7 +70,7 @@ class RimTracer:
         """Each line's run of vertices, their moves from the starts, their times, the outcomes."""
         log_levels = np.full(len(starts), np.inf)
         _, outcomes, counts, vertices = self._trace(starts, log_levels, 1, flow, max_iter)
-        log_pace = 2 * math.log(self.density.unit) + math.log(self._area / 2)
+        log_pace = 2 * math.log(self.density.unit * self._widest) + math.log(self._area / 2)
         log_unit = {
             "gradient": log_pace + self._log_normaliser,
             "log_gradient": log_pace,
@@ -79,15 +86,28 @@ class RimTracer:
         with np.errstate(over="ignore"):
             targets = np.exp(log_levels + self._log_normaliser)
         turned = _turned(self.density.to_standard(starts), self._axes)
+        if self._widest > 1:
+            turned = np.column_stack([turned / self._widest, np.zeros(len(turned))])
         rates = self._rates if sign > 0 else _drawn_together(self._rates)
+        limits = min(max_iter, 2**62), 1 / self._widest
         ends, endings, counts, vertices = compiled.trace_rims(
-            self._kdtree, rates, turned, targets, sign < 0, TIMINGS[flow], min(max_iter, 2**62)
+            self._kdtree, rates, turned, targets, sign < 0, TIMINGS[flow], *limits
         )
         return ends, OUTCOMES[endings], counts, vertices
 
     def _moves(self, rows: Floats) -> Floats:
-        """From the core's rows, which end in one more number."""
-        return self.density.shape.vectors(_turned(rows[:, :-1], self._axes.T))
+        """From the core's rows, which end in more numbers."""
+        moves = _turned(rows[:, : self.density.d], self._axes.T * self._widest)
+        return self.density.shape.vectors(moves)
+
+
+def _check_scales(widest: float, d: int) -> None:
+    check_flat_weights(widest, d)
+    if widest > WIDEST_SCALE:
+        raise ValueError(
+            f"The flows of an Epanechnikov estimate need sample_scale to span at most a factor of "
+            f"{WIDEST_SCALE:g}, but it spans {widest:.3g}. Use flow='mean_shift' or another kernel."
+        )
 
 
 def _turned(points: Floats, axes: Floats) -> Floats:

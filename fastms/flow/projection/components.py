@@ -70,6 +70,7 @@ class Components:
                 self.density.standard.covering_points(self.density.to_standard(self._starts))
             )
         rows, gaps2 = compiled.nearest(self._index, found.modes)
+        gaps2 /= self.density.standard.local_scale(found.modes) ** 2
         unknown = gaps2 > SAME_MODE**2
         if floors is not None and len(close := np.flatnonzero(unknown & (gaps2 < NEAR_MODE**2))):
             # An Epanechnikov estimate has crowds of tiny modes, and climbs find only some.

@@ -127,7 +127,7 @@ class Batches:
             few = np.union1d(
                 few[few < len(points) - tuning.PILOT_CLIMBS], np.unique(modes, return_index=True)[1]
             )
-            cache = TrajectoryCache(points[few], modes[few], engine.unit)
+            cache = TrajectoryCache(points[few], modes[few], engine)
             self.subsamples = validated_subsamples(
                 engine, cache, self.validation, starts[checked], weights[checked]
             )
@@ -135,7 +135,7 @@ class Batches:
 
     def _shortcut(self) -> Shortcut:
         if self.validation is not None:
-            cache = TrajectoryCache(*self._places(), self.candidates.engine.unit)
+            cache = TrajectoryCache(*self._places(), self.candidates.engine)
             rule = cache.validated_rule(self.validation)
             if rule.saving >= tuning.LEAST_SAVING:
                 return cache.shortcut(rule)

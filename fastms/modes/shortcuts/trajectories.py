@@ -13,11 +13,12 @@ import numpy as np
 from fastms._stored import Uncached
 from fastms._types import Floats, Indices, Mask
 from fastms.core import compiled
+from fastms.engines.base import Engine
 from fastms.modes.ascent import Shortcut
 from fastms.modes.candidates import Candidates
 
 # Both from strict to loose. A rule is used only if the next looser one is valid too.
-REACHES = 1.4 ** np.arange(-18, 2)  # in the engine's unit
+REACHES = 1.4 ** np.arange(-18, 2)  # in the engine's local unit
 RATIOS = np.array([8, 5, 3.5, 2.5, 2, 1.6, 1.3])
 FARTHEST_OTHER = 4.0
 MOST_ERRORS = 1
@@ -56,16 +57,29 @@ class Rule(NamedTuple):
 
 
 class TrajectoryCache(Uncached):
-    def __init__(self, points: Floats, labels: Indices, unit: float) -> None:
-        self.points, self.labels, self.unit = points, labels, unit
+    def __init__(self, points: Floats, labels: Indices, engine: Engine) -> None:
+        self.points, self.labels = points, labels
+        self.unit, self.local_scale = engine.unit, engine.local_scale
 
     @cached_property
     def labelled(self) -> compiled.LabelledPoints:
         return compiled.LabelledPoints(self.points, self.labels)
 
     def look(self, points: Floats, reach: float, ratio: float) -> tuple[Indices, Floats, Floats]:
-        """The nearest place's mode, its distance, and a lower bound on that of any other mode's."""
-        return self.labelled.nearest(points, reach, ratio, FARTHEST_OTHER * self.unit)
+        """The nearest place's mode, its distance, and a lower bound on that of any other mode's.
+
+        Lengths are in the local scale of each point.
+        """
+        farthest = FARTHEST_OTHER * self.unit
+        if not self.local_scale.varies:
+            return self.labelled.nearest(points, reach, ratio, farthest)
+        scales, m = self.local_scale(points), len(points)
+        labels, gaps, other_gaps = np.empty(m, np.int64), np.empty(m), np.empty(m)
+        for scale in np.unique(scales):
+            rows = np.flatnonzero(scales == scale)
+            found = self.labelled.nearest(points[rows], reach * scale, ratio, farthest * scale)
+            labels[rows], gaps[rows], other_gaps[rows] = found
+        return labels, gaps / scales, other_gaps / scales
 
     def shortcut(self, rule: Rule) -> Shortcut:
         def adopt(_rows: Indices, points: Floats) -> Indices:

@@ -1,0 +1,147 @@
+"""The Gaussian sum Σ w s⁻ᵈ exp(−|z − zᵢ|² / 2s²) over a tier of scales, as one spline.
+
+Rows of nearly equal scale share a filter, and the spreading makes up each one's difference from it.
+Each octave of scales is filtered on a lattice twice as coarse as the last. A B-spline is a sum of
+B-splines half as wide, so the octaves then add up on the finest lattice with no further error.
+"""
+
+import math
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastms._types import Floats, Indices
+from fastms.core import compiled
+from fastms.data.sample import Sample
+from fastms.data.source import Source, total
+from fastms.engines.costs import Survey
+from fastms.engines.scales import Tier
+from fastms.engines.spline import (
+    CELLS,
+    ROUGHEST_VALUE,
+    SIDE,
+    Lattice,
+    Masses,
+    filters_for,
+    smoothed,
+    spread,
+    with_margin,
+)
+
+GRADES = 20  # of scale in an octave
+UNCHECKED = -math.inf, 0.0, 0.0
+# The error of a kernel's term grows with its distance r as exp(r² / 4) does, which is the ratio of
+# a kernel √2 times as wide to it. Up to this ratio of their sums, a value is within 5e-5.
+WIDEST_ENVELOPE = 80.0
+
+
+class Field(NamedTuple):
+    """A sum over the rows. Its error grows as the fourth power of `grades`."""
+
+    grades: int  # that share a filter
+    power: int = 0  # of the scale, by which the weights are multiplied
+    widening: int = 0  # of every kernel, in grades
+
+
+FOR_CLIMBS = Field(4), Field(4, power=-2)
+FOR_VALUES = Field(1), Field(2, power=-2), Field(5, widening=GRADES // 2)
+
+
+class ScaledLattice(Lattice):
+    """`masses` are those of the tier's rows in its unit. They only say where the rows lie."""
+
+    profile: Floats
+
+    def __init__(
+        self, source: Source, tier: Tier, survey: Survey, masses: Masses, fields: tuple[Field, ...]
+    ) -> None:
+        keys, survey = with_margin(masses), survey._replace(bricks=len(masses.keys))
+        of_block = partial(_fields, tier, survey, keys, fields)
+        least_rows = int(GRADES * survey.bricks * survey.brick_nodes)
+        values, self.profile, *envelope = source.reduce(of_block, total, least_rows)
+        self._keep(masses, keys, values)
+        self._envelope = envelope[0] if envelope else None
+
+    def limits(self, roughest: float) -> tuple[float, float, float]:
+        """Filters that rows share err sooner in the tails than the spline does."""
+        return super().limits(min(roughest, ROUGHEST_VALUE))
+
+    def read(self, points: Floats, order: int, roughest: float) -> tuple[Floats, Floats, Floats]:
+        found = super().read(points, order, roughest)
+        if self._envelope is not None:
+            sums, ratio = found[0], WIDEST_ENVELOPE / 2 ** (points.shape[1] / 2)
+            sums[~(np.abs(self._read(self._envelope, points)) <= ratio * sums)] = np.nan
+        return found
+
+    def read_profile(self, points: Floats) -> Floats:
+        """Σ w g, which turns a gradient into a shift."""
+        return self._read(self.profile, points)
+
+    def _read(self, values: Floats, points: Floats) -> Floats:
+        return compiled.read_lattice(self.bricks, values, UNCHECKED, points, 0)[0]
+
+
+def _fields(
+    tier: Tier, survey: Survey, keys: Floats, fields: tuple[Field, ...], block: Sample
+) -> Floats:
+    """Each field's spline on these bricks, for the rows of one block."""
+    rows = tier.of(block)
+    grades = (GRADES * np.log2(rows.all_scales())).astype(np.uint8)
+    rows, counts = rows.take(np.argsort(grades, kind="stable")), np.bincount(grades)
+    octave_keys = [keys]
+    for _ in range(len(counts) // GRADES + 1):
+        octave_keys.append(compiled.group_rows(np.floor(octave_keys[-1] / 2))[0])
+    values = np.empty((len(fields), len(keys), survey.brick_nodes))
+    for out, field in zip(values, fields, strict=True):
+        out[:] = _field(field, survey, octave_keys, rows, counts)
+    return values
+
+
+def _field(
+    field: Field, survey: Survey, octave_keys: list[Floats], rows: Sample, counts: Indices
+) -> Any:
+    """`rows` are sorted by grade, and `counts` says how many each grade has."""
+    octaves = [np.zeros((len(keys), survey.brick_nodes)) for keys in octave_keys]
+    ends, last = np.append(0, counts.cumsum()), 0
+    for first in range(0, len(counts), field.grades):
+        if not len(present := first + np.flatnonzero(counts[first : first + field.grades])):
+            continue
+        run = slice(ends[first], ends[present[-1] + 1])
+        last, middle = divmod((present[0] + present[-1] + 1) / 2 + field.widening, GRADES)
+        last, deviation = int(last), 2 ** (middle / GRADES)
+        scales = rows.all_scales()[run]
+        weights = None if rows.weights is None else rows.weights[run]
+        if field.power:
+            weights = scales**field.power * (1 if weights is None else weights)
+        excesses = np.square(scales * 2 ** (field.widening / GRADES - last)) - deviation**2
+        masses = spread(survey, Sample(rows.points[run] / 2**last, weights), excesses)
+        assert masses  # they need no more bricks than the finest lattice has
+        places, values = smoothed(masses, octave_keys[last], filters_for(deviation))
+        octaves[last][places >= 0] += values * (deviation * 2**last) ** -survey.d
+    for octave in range(last, 0, -1):
+        coarse = compiled.Bricks(octave_keys[octave]), octaves[octave]
+        octaves[octave - 1] += _refined(*coarse, octave_keys[octave - 1], survey.d - 1)
+    return octaves[0]
+
+
+def _refined(bricks: compiled.Bricks, values: Floats, keys: Floats, axis: int) -> Floats:
+    """The spline on bricks that are half as wide along the axes up to `axis`."""
+    parents = keys.copy()
+    parents[:, axis] = np.floor(keys[:, axis] / 2)
+    if axis:
+        distinct, places = compiled.group_rows(parents)
+        values = _refined(bricks, values, distinct, axis - 1)
+    else:
+        places = bricks.find(parents)
+    halves = np.where(keys[:, axis, None] % 2 == [0, 1], places[:, None], -1)
+    return compiled.smooth_axis(values, halves, _two_scale_filters())
+
+
+@cache
+def _two_scale_filters() -> Floats:
+    """From a brick's nodes to those of its lower and its upper half."""
+    nodes = np.arange(SIDE)
+    terms = CELLS * np.arange(2)[:, None, None] + nodes - 2 * nodes[:, None] + 7
+    binomials = np.array([math.comb(8, term) for term in range(10)]) / 2**7
+    return binomials[np.where((terms >= 0) & (terms <= 8), terms, 9)]
