@@ -13,7 +13,7 @@ from fastms.engines.base import Step
 from fastms.engines.kdtree import KDTreeEngine
 from fastms.engines.kernels import GAUSSIAN
 from fastms.engines.local_scale import LocalScale
-from fastms.engines.scaled_spline import FOR_CLIMBS, FOR_VALUES, GRADES, Field, ScaledLattice
+from fastms.engines.scaled_spline import FOR_CLIMBS, FOR_VALUES, Field, ScaledLattice, grades_of
 from fastms.engines.scales import Tier, in_standard_unit
 from fastms.engines.spline import ROUGHEST_VALUE, Masses, gather_masses, spread
 from fastms.engines.sums import Sums, add_sums, no_sums
@@ -99,10 +99,11 @@ def _lattice(
     scales, d = probe.all_scales(), rows.d
     neighbours = np.minimum(survey.neighbours * scales**d, survey.n).mean()
     survey = survey._replace(neighbours=math.inf if kdtree.takes_rounds else neighbours)
-    # Each filter smooths the bricks of its octave, of which the next has at most half as many.
-    grades = np.unique((GRADES * np.log2(scales)).astype(int))
-    filters = [np.unique(grades // field.grades) * field.grades // GRADES for field in fields]
-    if not survey.favours_lattice(n_queries, float((0.5 ** np.concatenate(filters)).sum())):
+    counts = np.bincount(grades_of(probe))
+    octaves = [octave for field in fields for _, _, octave, _ in field.filters(counts)]
+    # The bricks of an octave, as a share of the finest. Each axis has about one to spare.
+    shares = (0.5 ** np.array(octaves) + survey.bricks ** (-1 / d)) ** d
+    if not survey.favours_lattice(n_queries, len(shares), shares.sum()):
         return None
     masses = gather_masses(rows.source, partial(_spread, tier, survey), survey)
     if not masses or not len(masses.keys):

@@ -6,8 +6,9 @@ B-splines half as wide, so the octaves then add up on the finest lattice with no
 """
 
 import math
+from collections.abc import Iterator
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,12 +41,27 @@ class Field(NamedTuple):
     """A sum over the rows. Its error grows as the fourth power of `grades`."""
 
     grades: int  # that share a filter
-    power: int = 0  # of the scale, by which the weights are multiplied
+    is_rough: bool = True  # its octaves begin half an octave lower, which errs by up to 1e-5
+    is_profile: bool = False  # it is Σ w g
     widening: int = 0  # of every kernel, in grades
 
+    def filters(self, counts: Indices) -> Iterator[tuple[int, int, int, float]]:
+        """Given the rows of each grade: each filter's range of grades, octave and deviation."""
+        for start in range(0, len(counts), self.grades):
+            if len(present := start + np.flatnonzero(counts[start : start + self.grades])):
+                first, end = int(present[0]), int(present[-1]) + 1
+                middle = ((first + end) / 2 + self.widening) / GRADES
+                octave = int(middle + self.is_rough / 2)
+                yield first, end, octave, 2 ** (middle - octave)
 
-FOR_CLIMBS = Field(4), Field(4, power=-2)
-FOR_VALUES = Field(1), Field(2, power=-2), Field(5, widening=GRADES // 2)
+
+# The density, its profile and, to vouch for values in the tails, its envelope.
+FOR_CLIMBS = Field(5), Field(10, is_profile=True)
+FOR_VALUES = Field(1, is_rough=False), Field(5, is_profile=True), Field(10, widening=GRADES // 2)
+
+
+def grades_of(rows: Sample) -> np.ndarray:
+    return (GRADES * np.log2(rows.all_scales())).astype(np.uint8)
 
 
 class ScaledLattice(Lattice):
@@ -59,7 +75,7 @@ class ScaledLattice(Lattice):
         keys, survey = with_margin(masses), survey._replace(bricks=len(masses.keys))
         of_block = partial(_fields, tier, survey, keys, fields)
         least_rows = int(GRADES * survey.bricks * survey.brick_nodes)
-        values, self.profile, *envelope = source.reduce(of_block, total, least_rows)
+        values, self.profile, *envelope = source.reduce(of_block, _add_fields, least_rows)
         self._keep(masses, keys, values)
         self._envelope = envelope[0] if envelope else None
 
@@ -84,44 +100,43 @@ class ScaledLattice(Lattice):
 
 def _fields(
     tier: Tier, survey: Survey, keys: Floats, fields: tuple[Field, ...], block: Sample
-) -> Floats:
+) -> list[Floats]:
     """Each field's spline on these bricks, for the rows of one block."""
     rows = tier.of(block)
-    grades = (GRADES * np.log2(rows.all_scales())).astype(np.uint8)
+    grades = grades_of(rows)
     rows, counts = rows.take(np.argsort(grades, kind="stable")), np.bincount(grades)
     octave_keys = [keys]
     for _ in range(len(counts) // GRADES + 1):
         octave_keys.append(compiled.group_rows(np.floor(octave_keys[-1] / 2))[0])
-    values = np.empty((len(fields), len(keys), survey.brick_nodes))
-    for out, field in zip(values, fields, strict=True):
-        out[:] = _field(field, survey, octave_keys, rows, counts)
-    return values
+    return [_field(field, survey, octave_keys, rows, counts) for field in fields]
+
+
+def _add_fields(parts: list[list[Floats]]) -> list[Floats]:
+    return [total(list(own)) for own in zip(*parts, strict=True)]
 
 
 def _field(
     field: Field, survey: Survey, octave_keys: list[Floats], rows: Sample, counts: Indices
-) -> Any:
+) -> Floats:
     """`rows` are sorted by grade, and `counts` says how many each grade has."""
     octaves = [np.zeros((len(keys), survey.brick_nodes)) for keys in octave_keys]
-    ends, last = np.append(0, counts.cumsum()), 0
-    for first in range(0, len(counts), field.grades):
-        if not len(present := first + np.flatnonzero(counts[first : first + field.grades])):
-            continue
-        run = slice(ends[first], ends[present[-1] + 1])
-        last, middle = divmod((present[0] + present[-1] + 1) / 2 + field.widening, GRADES)
-        last, deviation = int(last), 2 ** (middle / GRADES)
+    ends, octave = np.append(0, counts.cumsum()), 0
+    for first, end, octave, deviation in field.filters(counts):
+        run, keys = slice(ends[first], ends[end]), octave_keys[octave]
         scales = rows.all_scales()[run]
         weights = None if rows.weights is None else rows.weights[run]
-        if field.power:
-            weights = scales**field.power * (1 if weights is None else weights)
-        excesses = np.square(scales * 2 ** (field.widening / GRADES - last)) - deviation**2
-        masses = spread(survey, Sample(rows.points[run] / 2**last, weights), excesses)
-        assert masses  # they need no more bricks than the finest lattice has
-        places, values = smoothed(masses, octave_keys[last], filters_for(deviation))
-        octaves[last][places >= 0] += values * (deviation * 2**last) ** -survey.d
-    for octave in range(last, 0, -1):
-        coarse = compiled.Bricks(octave_keys[octave]), octaves[octave]
-        octaves[octave - 1] += _refined(*coarse, octave_keys[octave - 1], survey.d - 1)
+        if field.is_profile:
+            weights = (1 if weights is None else weights) / np.square(scales)
+        excesses = np.square(scales * 2 ** (field.widening / GRADES - octave)) - deviation**2
+        band = Sample(rows.points[run] * 0.5**octave, weights)
+        masses = spread(survey._replace(bricks=len(keys)), band, excesses)
+        assert masses  # there is room for all the octave's bricks
+        # Each axis takes its part of the kernel's height.
+        places, values = smoothed(masses, keys, filters_for(deviation) / (deviation * 2**octave))
+        octaves[octave][places >= 0 if len(values) < len(keys) else slice(None)] += values
+    for coarse in range(octave, 0, -1):
+        spline = compiled.Bricks(octave_keys[coarse]), octaves[coarse]
+        octaves[coarse - 1] += _refined(*spline, octave_keys[coarse - 1], survey.d - 1)
     return octaves[0]
 
 

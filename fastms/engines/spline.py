@@ -22,7 +22,7 @@ from fastms.engines.costs import Survey
 
 CELLS, SIDE = compiled.BRICK_CELLS, compiled.BRICK_SIDE
 SPACING = 1 / compiled.CELLS_PER_BANDWIDTH
-REACH_BRICKS = 2  # that a brick is smoothed from, each way: 11 bandwidths
+REACH_BRICKS = 2  # that a brick is smoothed from, each way: 11 bandwidths, or 8 deviations of √2
 MARGIN_CELLS = 8  # the lattice reaches this far beyond the occupied cells
 # The greatest sixth derivative, over the sum, at which values and steps keep their accuracy.
 ROUGHEST_VALUE, ROUGHEST_STEP = 2500.0, 1e5
@@ -75,7 +75,7 @@ def _add_within(most_bricks: int, parts: list[Masses | None]) -> Masses | None:
 @cache
 def filters_for(deviation: float) -> Floats:
     """For each offset of brick, the matrix from its nodes to those of the brick being smoothed."""
-    nodes, reach = np.arange(SIDE), math.ceil(REACH_BRICKS * deviation)
+    nodes, reach = np.arange(SIDE), max(REACH_BRICKS, math.ceil(REACH_BRICKS * deviation / 2**0.5))
     spacing = SPACING / deviation
     gaps = spacing * (CELLS * np.arange(-reach, reach + 1)[:, None, None] + nodes[:, None] - nodes)
     # The inverse transform of exp(−ω²/2) / sinc¹⁶, along a line on which it does not oscillate,
