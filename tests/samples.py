@@ -82,3 +82,18 @@ def case(kind, n, d, kernel="gaussian"):
         "repeats": Case(X[(random.zipf(1.2, n) - 1) % n], h),
         "curve": Case(curve + 0.1 * random.normal(size=(n, d)), h),
     }[kind]
+
+
+SCALES = ["tenfold", "two", "far apart"]
+
+
+def with_scales(kind, n, d):
+    """Three normal groups, and a scale for each row."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, d)) + 4 * rng.integers(0, 3, (n, 1))
+    if kind == "tenfold":
+        return X, 10 ** rng.uniform(0, 1, n)
+    if kind == "two":
+        return X, np.where(X[:, 0] > 2, 0.7, 1.66)
+    sizes = 1e4 ** rng.integers(0, 3, (n, 1))  # each part lies on the slope of the next
+    return (X + 3 * (sizes > 1)) * sizes, sizes[:, 0] * rng.uniform(1, 2, n)
