@@ -5,11 +5,13 @@ from functools import partial
 
 import numpy as np
 import pytest
+from sklearn.metrics import pairwise_distances_argmin
 
 import fastms
 from bench import peers
+from bench.agreement import rows_to_check
 from bench.races import beside_mlpack, beside_numpy, time_basins
-from bench.workloads import N_BLOBS
+from bench.workloads import N_BLOBS, localisations
 
 headline = pytest.mark.headline
 POWERS = {"epanechnikov": 1, "biweight": 2, "triweight": 3}
@@ -76,6 +78,28 @@ def test_compact_kernel(row, load, kernel, name):
     X, _, sigma = load(name)
     radius = sigma * math.sqrt(X.shape[1] + 2 * POWERS[kernel] + 2)  # the Gaussian's variance
     time_basins(row, f"{name}, {kernel}", X, radius, kernel)
+
+
+@pytest.mark.parametrize("name", ["blobs-1e5x2", "blobs-1e6x2", "blobs-2e4x8", "localisations"])
+def test_sample_scale(row, load, name):
+    """Scales that span a factor of ten should cost at most four times one scale."""
+    if name == "localisations":
+        X, widths = localisations()
+    else:
+        X, _, sigma = load(name)
+        widths = sigma * 10 ** np.random.default_rng(0).uniform(-0.5, 0.5, len(X))
+    fit = partial(fastms.ModalClustering(1.0).fit, X, sample_scale=widths)
+    model = row.time(f"{name}, `sample_scale`", fit)
+    checked = rows_to_check(len(X))
+    exact = fastms.KernelDensity(1.0, exact=True).fit(X, sample_scale=widths)
+    tree = fastms.cluster_tree(exact, X[checked])
+    basins = pairwise_distances_argmin(tree.modes, model.modes_)[tree.basins]
+    row.agrees((model.basins_[checked] == basins).mean())
+    row.note(f"{len(model.modes_):,} modes; {len(checked):,} points checked")
+    for title, width in ("least", widths.min()), ("median", np.median(widths)):
+        row.peer(
+            f"the {title} scale alone", partial(fastms.ModalClustering(width).fit, X), target=0.25
+        )
 
 
 @pytest.mark.parametrize("name", ["blobs-1e4x2", "blobs-2e4x8"])

@@ -66,7 +66,17 @@ def pixels(photo: str = "astronaut") -> Workload:
 
 def cytometry() -> Workload:
     """The HIPC T-cell panel of Finak et al. (2016), standardised: 31,342 × 7."""
+    X = _public("real/cyto_hipc_1228")["X"].astype(float)
+    return Workload((X - X.mean(axis=0)) / X.std(axis=0), 1.2, 0.45)
+
+
+def localisations() -> tuple[np.ndarray, np.ndarray]:
+    """Microscopy by C. Leterrier, 11,195 × 3, and a width for each row: five times its precision."""
+    data = _public("real/smlm_thunderstorm3d")
+    return data["X"].astype(float), 5 * data["sigma_xy"].astype(float)
+
+
+def _public(name: str) -> np.lib.npyio.NpzFile:
     if "FASTMS_DATA" not in os.environ:
         pytest.skip("FASTMS_DATA is not set")
-    X = np.load(Path(os.environ["FASTMS_DATA"], "real/cyto_hipc_1228.npz"))["X"].astype(float)
-    return Workload((X - X.mean(axis=0)) / X.std(axis=0), 1.2, 0.45)
+    return np.load(Path(os.environ["FASTMS_DATA"], f"{name}.npz"))

@@ -105,7 +105,12 @@ class Bricks:
     def find(self, keys: Floats) -> Indices: ...
 
 def spread(
-    points: Floats, weights: Floats | None, n_slabs: int, room: int, excesses: Floats | None = None
+    points: Floats,
+    weights: Floats | None,
+    n_slabs: int,
+    room: int,
+    excesses: Floats | None = None,
+    marks_only: bool = False,
 ) -> list[tuple[Floats, Floats, Mask]] | None: ...
 def add_bricks(
     masses: Floats, occupied: Mask, places: Indices, more_masses: Floats, more_occupied: Mask

@@ -105,12 +105,14 @@ def _lattice(
     shares = (0.5 ** np.array(octaves) + survey.bricks ** (-1 / d)) ** d
     if not survey.favours_lattice(n_queries, len(shares), shares.sum()):
         return None
-    masses = gather_masses(rows.source, partial(_spread, tier, survey), survey)
+    masses = gather_masses(rows.source, partial(_marks, tier, survey), survey)
     if not masses or not len(masses.keys):
         return None
     return ScaledLattice(rows.source, tier, survey, masses, fields)
 
 
-def _spread(tier: Tier, survey: costs.Survey, block: Sample) -> Masses | None:
+def _marks(tier: Tier, survey: costs.Survey, block: Sample) -> Masses | None:
     rows = tier.of(block)
-    return spread(survey, rows if rows.n else Sample(block.points[:1], np.zeros(1)))
+    return spread(
+        survey, rows if rows.n else Sample(block.points[:1], np.zeros(1)), marks_only=True
+    )

@@ -61,11 +61,11 @@ FOR_VALUES = Field(1, is_rough=False), Field(5, is_profile=True), Field(10, wide
 
 
 def grades_of(rows: Sample) -> np.ndarray:
-    return (GRADES * np.log2(rows.all_scales())).astype(np.uint8)
+    return (GRADES * np.log2(rows.all_scales(), dtype=np.float32)).astype(np.uint8)
 
 
 class ScaledLattice(Lattice):
-    """`masses` are those of the tier's rows in its unit. They only say where the rows lie."""
+    """`masses` only say where the tier's rows lie, in its unit."""
 
     profile: Floats
 
@@ -128,7 +128,7 @@ def _field(
         if field.is_profile:
             weights = (1 if weights is None else weights) / np.square(scales)
         excesses = np.square(scales * 2 ** (field.widening / GRADES - octave)) - deviation**2
-        band = Sample(rows.points[run] * 0.5**octave, weights)
+        band = Sample(rows.points[run] * 0.5**octave if octave else rows.points[run], weights)
         masses = spread(survey._replace(bricks=len(keys)), band, excesses)
         assert masses  # there is room for all the octave's bricks
         # Each axis takes its part of the kernel's height.

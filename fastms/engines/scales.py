@@ -30,9 +30,10 @@ class Tier(NamedTuple):
 
     def of(self, block: Sample) -> Sample:
         """Its rows of positive weight, in its own unit."""
-        rows = block.counted()
-        if not (inside := (rows.all_scales() >= self.unit) & (rows.all_scales() < self.end)).all():
-            rows = rows.take(np.flatnonzero(inside))
+        rows, (least, most) = block.counted(), block.scale_range
+        if least < self.unit or most >= self.end:
+            scales = rows.all_scales()
+            rows = rows.take(np.flatnonzero((scales >= self.unit) & (scales < self.end)))
         return rows.in_unit(self.unit)
 
 

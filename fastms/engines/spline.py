@@ -34,13 +34,17 @@ class Masses(NamedTuple):
     occupied: Mask  # the same shape: the cells that hold a point, each at its first node
 
 
-def spread(survey: Survey, block: Sample, excesses: Floats | None = None) -> Masses | None:
+def spread(
+    survey: Survey, block: Sample, excesses: Floats | None = None, marks_only: bool = False
+) -> Masses | None:
     """The masses of these points, or None if they need too many bricks.
 
-    `excesses` are the variances by which their kernels differ from the filter.
+    `excesses` are the variances by which their kernels differ from the filter. With `marks_only`,
+    only the occupied cells are wanted.
     """
     room, n_slabs = int(1.5 * survey.bricks) + 32, survey.slabs(block.n)
-    while (parts := compiled.spread(block.points, block.weights, n_slabs, room, excesses)) is None:
+    of_block = partial(compiled.spread, block.points, block.weights, n_slabs)
+    while (parts := of_block(room, excesses, marks_only)) is None:
         if room > survey.most_bricks:
             return None
         room *= 3

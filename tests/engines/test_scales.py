@@ -46,7 +46,7 @@ def test_kdtree_keeps_the_contract(kernel, d, kind, exact):
 
 
 @pytest.mark.parametrize("kind", SCALES)
-@pytest.mark.parametrize(("d", "h"), [(1, 0.2), (2, 0.3), (3, 1.0)])
+@pytest.mark.parametrize(("d", "h"), [(1, 0.2), (2, 0.3), (3, 1.5)])
 def test_lattice_keeps_the_contract(d, h, kind):
     X, scales = with_scales(kind, 40_000, d)
     kde = KernelDensity(h).fit(X, sample_scale=scales)

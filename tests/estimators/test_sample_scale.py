@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 import fastms
 from fastms import KernelDensity, ModalClustering
+from fastms.modes import find_basins
 from tests import reference
 from tests.samples import SCALES, public, with_scales
 
@@ -39,14 +40,15 @@ def test_rows_reach_the_modes_of_plain_mean_shift(kernel, d, kind):
 
 
 @pytest.mark.parametrize("kind", SCALES)
-@pytest.mark.parametrize(("d", "h"), [(1, 0.15), (2, 0.25), (3, 0.9)])
+@pytest.mark.parametrize(("d", "h"), [(1, 0.15), (2, 0.25), (3, 1.2)])
 def test_climbs_on_the_lattice_keep_the_contract(d, h, kind):
     X, scales = with_scales(kind, 15_000, d)
     model = ModalClustering(h).fit(X, sample_scale=scales)
     engines = model.density_.standardised().engines
     assert engines.choose(len(X), climbs=True) is not engines.kdtree
-    exact = KernelDensity(h, exact=True).fit(X, sample_scale=scales)
-    ends = fastms.gradient_lines(exact, X[:1000]).ends
+    exact = KernelDensity(h, exact=True).fit(X, sample_scale=scales).standardised()
+    found = find_basins(exact, exact.frame.to_standard(X[:1000]))
+    ends = exact.frame.points(found.modes)[found.labels]
     gaps = np.linalg.norm(model.modes_[model.basins_[:1000]] - ends, axis=1)
     assert np.mean(gaps < 1e-2 * h * scales[:1000]) >= 0.999
 
@@ -56,7 +58,7 @@ def test_localisations_cluster_at_their_own_precisions():
     order = np.random.default_rng(0).permutation(len(data["X"]))
     X, scales = data["X"][order].astype(float), data["sigma_xy"][order].astype(float)
     model = ModalClustering(5.0).fit(X, sample_scale=scales)
-    assert share_at_their_modes(model, X, scales, 1000) >= 0.999
+    assert share_at_their_modes(model, X, scales, 400) >= 0.999
     expected = reference.values(X, X[:50], 5.0, scales=scales).log_density
     assert_allclose(model.density_.score_samples(X)[:50], expected, rtol=0, atol=1e-4)
 

@@ -16,6 +16,7 @@ cdef struct SpreadJob:
     const double* excesses
     Size n, d, n_slabs
     Slab* slabs
+    bint marks_only
 
 
 cdef inline void diffuse_weights(double* weights, double within, double excess) noexcept nogil:
@@ -49,6 +50,7 @@ cdef inline void spread_rows(
     cdef double* masses = slab.masses
     cdef uint8_t* occupied = slab.occupied
     cdef const double* weights = job.weights
+    cdef bint marks_only = diffused and job.marks_only
     for i in range(TAPS * TAPS // LANES_D):
         table[i] = (<vd*>SPLINE)[i]
     if not place(&places, &slab.index, job.points + first * d, end - first, d, True):
@@ -59,6 +61,8 @@ cdef inline void spread_rows(
         if weight == 0 or places.nodes[at] < 0:
             continue
         occupied[places.nodes[at]] = 1
+        if marks_only:
+            continue
         nodes = masses + places.nodes[at]
         for k in range(d):
             spline_weights(&taps[k][0], &table[0], places.within[at * d + k])
@@ -76,7 +80,7 @@ cdef inline void spread_rows(
 cdef inline void spread_rows_in(
     SpreadJob* job, Slab* slab, Size first, Size end, Size d
 ) noexcept nogil:
-    if job.excesses:
+    if job.excesses or job.marks_only:
         spread_rows(job, slab, first, end, d, True)
     else:
         spread_rows(job, slab, first, end, d, False)
@@ -104,10 +108,11 @@ def spread(
     Size n_slabs,
     Size room,
     const double[::1] excesses=None,
+    bint marks_only=False,
 ):
     """For each of `n_slabs` runs of rows: its bricks' keys, masses, and occupied cells.
 
-    It returns None if a run needs more than `room` bricks.
+    It returns None if a run needs more than `room` bricks. With `marks_only`, the masses stay 0.
     """
     cdef Size i, n = points.shape[0], d = points.shape[1]
     cdef Slab[64] slabs
@@ -122,7 +127,8 @@ def spread(
             <uint8_t*>address(occupied[i]), False,
         )
     cdef SpreadJob job = SpreadJob(
-        &points[0, 0], optional(weights, n), optional(excesses, n), n, d, n_slabs, &slabs[0]
+        &points[0, 0], optional(weights, n), optional(excesses, n), n, d, n_slabs, &slabs[0],
+        marks_only,
     )
     run(spread_task, &job, n_slabs, 20.0 * n * d * d)
     parts = []
