@@ -71,7 +71,7 @@ def cytometry() -> Workload:
 
 
 def localisations() -> tuple[np.ndarray, np.ndarray]:
-    """Microscopy by C. Leterrier, 11,195 × 3, and a width for each row: five times its precision."""
+    """Microscopy by C. Leterrier, 11,195 × 3, and each row's width: five times its precision."""
     data = _public("real/smlm_thunderstorm3d")
     return data["X"].astype(float), 5 * data["sigma_xy"].astype(float)
 

@@ -53,8 +53,9 @@ class ScaledLatticeEngine(KDTreeEngine):
         self, queries: Floats, order: int, tolerance: float, log_floors: Floats | None = None
     ) -> Sums:
         """All but `squares` and `scatter`."""
+        m, d = queries.shape
         parts = [
-            _read(lattice, tier.unit, queries, order) if lattice else no_sums(*queries.shape, order)
+            _read(lattice, tier.unit, queries, order) if lattice else no_sums(m, d, order)
             for tier, lattice in zip(self.tiers, self._lattices, strict=True)
         ]
         misses = [np.flatnonzero(part.kernel == 0) for part in parts]

@@ -82,7 +82,7 @@ def sum_over_bands(
         in_standard_unit(sum_over(band, queries / unit, kernel, order, tolerance, own), unit, d)
         for (unit, band), own in zip(bands, floors, strict=True)
     ]
-    return add_sums(parts) if parts else no_sums(*queries.shape, order)
+    return add_sums(parts) if parts else no_sums(len(queries), d, order)
 
 
 def _floors(
