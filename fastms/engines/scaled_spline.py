@@ -56,7 +56,7 @@ class Field(NamedTuple):
 
 
 # The density, its profile and, to vouch for values in the tails, its envelope.
-FOR_CLIMBS = Field(5), Field(10, is_profile=True)
+FOR_CLIMBS = Field(4), Field(10, is_profile=True)
 FOR_VALUES = Field(1, is_rough=False), Field(5, is_profile=True), Field(10, widening=GRADES // 2)
 
 

@@ -64,38 +64,51 @@ cdef inline void sum_runs_in(
 
 
 cdef inline void sum_runs_of(
-    const vec* columns, SmoothJob* job, Runs* runs, const double* query, Size row, Size d
+    const vec* columns, SmoothJob* job, Runs* runs, const double* query, Size row, Size d,
+    bint shaped,
 ) noexcept nogil:
-    if runs.sources.shapes and job.order == 2:
-        sum_runs_in(columns, job, runs, query, row, d, 2, True)
-    elif runs.sources.shapes:
-        sum_runs_in(columns, job, runs, query, row, d, 1, True)
-    elif job.order == 2:
-        sum_runs_in(columns, job, runs, query, row, d, 2, False)
+    if job.order == 2:
+        sum_runs_in(columns, job, runs, query, row, d, 2, shaped)
     else:
-        sum_runs_in(columns, job, runs, query, row, d, 1, False)
+        sum_runs_in(columns, job, runs, query, row, d, 1, shaped)
+
+
+cdef inline void sum_runs_as(
+    const vec* columns, SmoothJob* job, Runs* runs, const double* query, Size row, bint shaped
+) noexcept nogil:
+    cdef Size d = runs.sources.d
+    if d == 1:
+        sum_runs_of(columns, job, runs, query, row, 1, shaped)
+    elif d == 2:
+        sum_runs_of(columns, job, runs, query, row, 2, shaped)
+    elif d == 3:
+        sum_runs_of(columns, job, runs, query, row, 3, shaped)
+    elif d == 4:
+        sum_runs_of(columns, job, runs, query, row, 4, shaped)
+    elif d == 5:
+        sum_runs_of(columns, job, runs, query, row, 5, shaped)
+    elif d == 6:
+        sum_runs_of(columns, job, runs, query, row, 6, shaped)
+    elif d == 7:
+        sum_runs_of(columns, job, runs, query, row, 7, shaped)
+    else:
+        sum_runs_of(columns, job, runs, query, row, 8, shaped)
+
+
+cdef void sum_shaped_runs(
+    const vec* columns, SmoothJob* job, Runs* runs, const double* query, Size row
+) noexcept nogil:
+    """A function of its own: in one with the plain loops, it made those slower."""
+    sum_runs_as(columns, job, runs, query, row, True)
 
 
 cdef void sum_runs(
     const vec* columns, SmoothJob* job, Runs* runs, const double* query, Size row
 ) noexcept nogil:
-    cdef Size d = runs.sources.d
-    if d == 1:
-        sum_runs_of(columns, job, runs, query, row, 1)
-    elif d == 2:
-        sum_runs_of(columns, job, runs, query, row, 2)
-    elif d == 3:
-        sum_runs_of(columns, job, runs, query, row, 3)
-    elif d == 4:
-        sum_runs_of(columns, job, runs, query, row, 4)
-    elif d == 5:
-        sum_runs_of(columns, job, runs, query, row, 5)
-    elif d == 6:
-        sum_runs_of(columns, job, runs, query, row, 6)
-    elif d == 7:
-        sum_runs_of(columns, job, runs, query, row, 7)
+    if runs.sources.shapes:
+        sum_shaped_runs(columns, job, runs, query, row)
     else:
-        sum_runs_of(columns, job, runs, query, row, 8)
+        sum_runs_as(columns, job, runs, query, row, False)
 
 
 cdef int keep_float_columns(KDTree sources) except -1:
