@@ -62,17 +62,20 @@ def test_enclosing_radii_count_weights_as_repeats(d, weight):
 
 @pytest.mark.parametrize("d", DIMENSIONS)
 @pytest.mark.parametrize(("reach", "ratio"), [(0.1, 8.0), (1.2, 1.5)])
-def test_tagged_points_give_the_nearest_tag_and_its_rival(d, reach, ratio):
+def test_labelled_points_give_the_nearest_label_and_the_next(d, reach, ratio):
     X = points(3000, d, 0)
     Q = X[:500] + points(500, d, 1) * np.linspace(0, 1, 500)[:, None]
     tags = np.floor(X[:, 0] * 2 * d**0.5).astype(int) % 5
-    found, gaps, rivals = compiled.LabelledPoints(X, tags).nearest(Q, reach, ratio, 4.0)
+    labelled = compiled.LabelledPoints(X, tags)
+    found, gaps, other_gaps, _ = labelled.nearest(Q, reach, ratio, 4.0)
     every = cdist(Q, X)
     near = every.min(axis=1) < reach
     np.testing.assert_array_equal(found, np.where(near, tags[every.argmin(axis=1)], -1))
     np.testing.assert_allclose(gaps[near], every.min(axis=1)[near])
     others = np.where(tags == found[:, None], 4.0, every).min(axis=1)
-    np.testing.assert_allclose(rivals[near], np.minimum(others, ratio * gaps)[near])
+    np.testing.assert_allclose(other_gaps[near], np.minimum(others, ratio * gaps)[near])
+    outsiders = np.where(tags == tags[:200, None], np.inf, cdist(X[:200], X)).argmin(axis=1)
+    np.testing.assert_array_equal(labelled.nearest(X[:200], 1, np.inf, 99)[3], outsiders)
 
 
 @pytest.mark.parametrize("d", DIMENSIONS)

@@ -94,6 +94,20 @@ def hash_rows(const double[:, ::1] points not None):
     return draws.base
 
 
+def hash_magnitudes(const double[:, ::1] points not None):
+    """As `hash_rows`, but neither the order nor the signs of the columns matter."""
+    cdef double[::1] draws = np.empty(points.shape[0])
+    cdef uint64_t total
+    cdef Size i, k
+    with nogil:
+        for i in range(points.shape[0]):
+            total = 0
+            for k in range(points.shape[1]):
+                total += mix(1, bits_of(points[i, k]) << 1)
+            draws[i] = ((mix(mix(total, 0), 0) >> 12) + 0.5) / 2.0 ** 52
+    return draws.base
+
+
 def group_rows(
     const double[:, ::1] points not None, double bin_size=0, const uint8_t[::1] wanted=None
 ):
