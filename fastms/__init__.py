@@ -11,10 +11,11 @@ from fastms.estimators.modal import ModalClustering
 from fastms.flow.follow import gradient_lines
 from fastms.flow.levels import climb_to_level, project_to_level
 from fastms.flow.lines import GradientLines
-from fastms.selection import select_bandwidth
+from fastms.selection import AdaptiveBandwidth, select_bandwidth
 from fastms.tree import ClusterTree, cluster_tree
 
 __all__ = [
+    "AdaptiveBandwidth",
     "BlurringMeanShift",
     "ClusterTree",
     "Density",

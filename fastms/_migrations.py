@@ -23,6 +23,7 @@ def _from_format_1(kind: str, old: State) -> State:
         model = {"centres": old.pop("_nearest")}
     elif kind == "ModalClustering" and "_atlas" in old:
         model = _clustering(old)
+        old["embedding_"] = None
     elif kind == "ClusterTree":
         model = _tree(old)
     elif kind == "GradientLines":
@@ -32,6 +33,8 @@ def _from_format_1(kind: str, old: State) -> State:
         for name in "_centres", "_whiteners", "_precisions", "_log_peaks", "_narrowest":
             del old[name]
         model = {}
+    if kind == "ModalClustering":
+        old["cluster_all"] = True if model else "auto"
     return {"attributes": old, "model": model}
 
 
@@ -60,7 +63,12 @@ def _clustering(old: State) -> State:
     else:
         sizes = np.bincount(old["basins_"] + 1, weights, len(index["modes"]) + 1)[1:]
         membership = {"landmarks": None, "sizes": sizes.astype(float), "basins": old["basins_"]}
-    return {"index": index, "membership": membership, "table": old.pop("_table")}
+    return {
+        "index": index,
+        "membership": membership,
+        "table": old.pop("_table"),
+        "with_noise": False,
+    }
 
 
 def _tree(old: State) -> State:

@@ -68,3 +68,10 @@ MANY_FLAT_CLIMBS = 4096  # from here on, not every step looks for climbs that ha
 MANY_BLURRED = 2**15  # from here on, points merge by grid cells
 # Beyond these dimensions, Hessians are measured along a few directions only.
 SADDLE_HESSIAN_FEATURES, FLOW_HESSIAN_FEATURES = 12, 16
+
+# The default rule. It takes every distinct row up to the first number, and otherwise a sample. That
+# grows while it has too few landmarks for each cluster that it shows.
+WHOLE_ROWS, LANDMARKS = 12_000, 6000
+LANDMARKS_A_CLUSTER, LANDMARK_GROWTH = 150, 6
+MOST_LANDMARKS, MOST_GRAPH_LANDMARKS = 2**19, 2**15
+COORDINATE_ROWS, DENSE_PLACES = 3000, 256

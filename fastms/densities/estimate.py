@@ -90,6 +90,12 @@ class KernelEstimate(Uncached, StandardDensity):
         found = self.engines.subspace()
         return found and Reduced(self, *found)
 
+    def without_lattice(self) -> KernelEstimate:
+        """The same, for a few climbs that would not repay spreading the rows."""
+        other = copy(self)
+        other.engines = self.engines.without_lattice()
+        return other
+
     def rough(self) -> KernelEstimate:
         if (engines := self.engines.rough()) is None:
             return self

@@ -66,6 +66,11 @@ class Engines:
             find_subspace(kdtree.distinct().points) if wanted and kdtree.kernel.separable else None
         )
 
+    def without_lattice(self) -> Engines:
+        other = copy(self)
+        other._may_spread = False
+        return other
+
     def rough(self) -> Engines | None:
         """The same engines, where sums off the lattice are never checked against the rows."""
         if not self.kdtree.is_approximate:

@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin
 
@@ -91,7 +92,7 @@ class BlurringMeanShift(ClusterMixin, Estimator):
             max_iter = check_count("max_iter", self.max_iter, 1)
             kernel, dataset = kernel_named(self.kernel), held_data(self, X, sample_weight)
             self.bandwidth_ = resolve_bandwidth(self.bandwidth, dataset, kernel)
-            estimate = KernelEstimate.fit(dataset, self.bandwidth_, kernel, self.exact)
+            estimate = KernelEstimate.fit(dataset, np.asarray(self.bandwidth_), kernel, self.exact)
             blurred = blur(estimate, max_iter)
             if not blurred.converged:
                 warn_unconverged(max_iter)

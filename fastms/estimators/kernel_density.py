@@ -21,6 +21,7 @@ from fastms.engines.kernels import Kernel, kernel_named
 from fastms.estimators.base import Estimator
 from fastms.estimators.inputs import fit_data, map_queries
 from fastms.selection import resolve_bandwidth
+from fastms.selection.resolve import fit_estimate
 
 
 class KernelDensity(Density, DensityMixin, Estimator):
@@ -99,7 +100,7 @@ class KernelDensity(Density, DensityMixin, Estimator):
 
     def _fit_checked(self, dataset: Dataset, kernel: Kernel) -> None:
         self.bandwidth_ = resolve_bandwidth(self.bandwidth, dataset, kernel)
-        self._estimate = KernelEstimate.fit(dataset, self.bandwidth_, kernel, self.exact)
+        self._estimate = fit_estimate(dataset, self.bandwidth_, kernel, self.exact)
 
     def score(self, X: ArrayLike, y: object = None) -> float:
         """The log-likelihood of X."""

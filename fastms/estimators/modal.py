@@ -1,6 +1,5 @@
 """Clusters as basins of attraction of a kernel density estimate, merged along its cluster tree."""
 
-from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -8,19 +7,28 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
-from fastms._types import Indices
-from fastms._validation import check_count
-from fastms.core import compiled, threads
+from fastms._types import Floats, Indices
+from fastms._validation import check_count, check_flag
+from fastms.core import threads
 from fastms.data.dataset import Dataset
+from fastms.data.source import HeldSource
 from fastms.engines.kernels import Kernel
 from fastms.estimators.base import Estimator, warn_unconverged
 from fastms.estimators.inputs import fit_data, map_queries
 from fastms.estimators.kernel_density import KernelDensity, check_kernel
-from fastms.modes.basins import MAX_ITER, BasinIndex, assign_basins
-from fastms.selection import auto
+from fastms.estimators.partitions import (
+    BasinPartition,
+    DefaultPartition,
+    Partition,
+    restored_partition,
+)
+from fastms.modes.basins import MAX_ITER
+from fastms.selection import AdaptiveBandwidth, calibration, resolve_bandwidth
+from fastms.selection.clusters import Clusters
+from fastms.selection.partition import Request
+from fastms.selection.search import redraw, search
 from fastms.tree import ClusterTree
-from fastms.tree.cuts import Cut, check_cut, highest_modes, without_small_clusters
-from fastms.tree.membership import Membership
+from fastms.tree.cuts import Cut, check_cut, highest_modes
 
 
 class ModalClustering(ClusterMixin, Estimator):
@@ -29,7 +37,7 @@ class ModalClustering(ClusterMixin, Estimator):
     Parameters
     ----------
     bandwidth : float, array-like or str, default="auto"
-        As for `KernelDensity`.
+        As for `KernelDensity`. "auto" finds the clusters at every scale, and in any dimension.
     kernel : {"gaussian", "epanechnikov", "biweight", "triweight"}, default="gaussian"
     exact : bool, default=False
         Climb from every point on direct float64 sums. By default at least 99.9% of the points
@@ -37,10 +45,13 @@ class ModalClustering(ClusterMixin, Estimator):
     level, log_level, n_clusters, prominence : float, default=None
         A cut of the tree, as in `ClusterTree.cut`. Give at most one, or a `significance`.
     significance : float, "auto" or None, default="auto"
-        "auto" is a calibrated threshold if the bandwidth is "auto" and no other cut is given.
-        Otherwise it merges nothing.
+        "auto" is 3 if the bandwidth is "auto" and no other cut is given, and otherwise merges
+        nothing.
     min_cluster_size : float, default=None
         Clusters of less weight become noise.
+    cluster_all : bool or "auto", default="auto"
+        If False, far outliers and a thin background are noise. "auto" is False for a bandwidth
+        that "auto" chose, and True otherwise.
     max_iter : int, default=10_000
         The most steps of a climb. A step is one mean shift, or many short ones extrapolated.
     n_jobs : int, default=None
@@ -52,6 +63,11 @@ class ModalClustering(ClusterMixin, Estimator):
     ----------
     labels_ : ndarray of shape (n,)
         Each point's cluster after the cut, or −1 for noise.
+    probabilities_ : ndarray of shape (n,)
+        How firmly each point belongs to its cluster: 1 in its core, and 0 for noise. It is
+        computed when first needed.
+    embedding_ : ndarray of shape (n, q) or None
+        The coordinates in which "auto" found the clusters of over three features.
     cluster_centers_ : ndarray of shape (k, d)
         The highest mode of each cluster.
     modes_ : ndarray of shape (m, d)
@@ -74,8 +90,8 @@ class ModalClustering(ClusterMixin, Estimator):
     Arias-Castro and Qiao, Moving Up the Cluster Tree with the Gradient Flow.
     """
 
-    _on_demand = frozenset({"tree_", "_tree"})
-    _private = ("_index", "_membership", "_table", "_tree")
+    _on_demand = frozenset({"tree_", "probabilities_"})
+    _private = ("_partition", "_table", "_with_noise")
 
     def __init__(
         self,
@@ -89,6 +105,7 @@ class ModalClustering(ClusterMixin, Estimator):
         prominence: float | None = None,
         significance: float | str | None = "auto",
         min_cluster_size: float | None = None,
+        cluster_all: bool | str = "auto",
         max_iter: int = MAX_ITER,
         n_jobs: int | None = None,
         verbose: bool | int = False,
@@ -102,6 +119,7 @@ class ModalClustering(ClusterMixin, Estimator):
         self.prominence = prominence
         self.significance = significance
         self.min_cluster_size = min_cluster_size
+        self.cluster_all = cluster_all
         self.max_iter = max_iter
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -132,52 +150,112 @@ class ModalClustering(ClusterMixin, Estimator):
             cut = self._check_parameters()
             kernel = check_kernel(self.kernel, self.exact)
             with fit_data(self, X, sample_weight, kernel, self.exact, sample_scale) as dataset:
-                bandwidth, cut = self._choose_bandwidth(dataset, kernel, cut)
-                self._fit_density(bandwidth, dataset, kernel)
-                self._assign_basins(dataset)
+                is_chosen = _is_auto(self.bandwidth) or isinstance(
+                    self.bandwidth, AdaptiveBandwidth
+                )
+                self._with_noise = is_chosen if _is_auto(self.cluster_all) else not self.cluster_all
+                self._partition = self._find_partition(dataset, kernel, cut)
                 self._cut(cut)
         return self
 
-    def _assign_basins(self, dataset: Dataset) -> None:
-        estimate = self.density_.standardised()
-        basins = assign_basins(estimate, self.max_iter)
-        if not basins.converged:
-            warn_unconverged(self.max_iter)
-        self.modes_, self.basins_ = estimate.frame.points(basins.modes), basins.labels
-        self.n_iter_, self._index = basins.n_iter, basins.index
-        self._index.own_labels = basins.labels if estimate.sample else None
-        sizes = dataset.tally.as_weights(basins.sizes * estimate.count_unit)
-        self._membership = Membership(basins.labels, sizes, estimate.rows.source, basins.labeller)
+    def _find_partition(self, dataset: Dataset, kernel: Kernel, cut: Cut) -> Partition:
+        """The default's clusters where they apply, and otherwise the basins of the estimate."""
+        bandwidth, counts, marks = self.bandwidth, dataset.as_counts(), None
+        if _is_auto(bandwidth):
+            found = search(counts, _request(cut))
+            bandwidth, marks, labels = (
+                AdaptiveBandwidth(found, kernel),
+                found.landmarks,
+                found.partition.labels,
+            )
+        elif isinstance(bandwidth, AdaptiveBandwidth) and bandwidth.factor == 1:
+            marks = redraw(
+                counts,
+                resolve_bandwidth(bandwidth, dataset, kernel)._coordinates,
+                bandwidth._n_landmarks,
+            )
+            labels = bandwidth._anchors.assign(marks.points, with_noise=False)
+        if (
+            marks is None
+            or dataset.probe.scales is not None
+            or len(np.unique(labels)) < len(bandwidth.scales)
+        ):
+            self._fit_density(bandwidth, dataset, kernel)
+            return BasinPartition.fit(self.density_.standardised(), dataset, self.max_iter)
+        landmarks = HeldSource(marks.rows.points, marks.weights, bandwidth.scales[labels])
+        self._fit_density(bandwidth, Dataset(landmarks), kernel)
+        clusters = Clusters(bandwidth, marks, labels, self.density_.standardised(), self.max_iter)
+        self.bandwidth_ = self.density_.bandwidth = self.density_.bandwidth_ = clusters.bandwidth
+        return DefaultPartition.fit(clusters, dataset, self._with_noise)
 
     def _cut(self, cut: Cut) -> None:
-        self.__dict__.pop("_tree", None)
+        partition = self._partition
+        if not partition.converged:
+            warn_unconverged(self.max_iter)
+        self.modes_, self.basins_ = partition.modes, partition.membership.basins
+        self.n_iter_, self.embedding_ = partition.n_iter, partition.embedding
+        if cut.by is None and _is_auto(self.bandwidth) and _is_auto(self.significance):
+            cut = cut._replace(by="significance", value=calibration.SIGNIFICANCE)
         self.significance_ = cut.value if cut.by == "significance" else None
-        self._table = self._cut_table(cut)
-        self.labels_ = self._membership.labels(self._table)
+        self._table = partition.table(cut, self.n_jobs)
+        self.labels_ = partition.own_labels(self._table, self._with_noise)
         self.cluster_centers_ = self.modes_[highest_modes(self._table)]
 
     def predict(self, X: ArrayLike) -> Indices:
-        """The cluster to which each row climbs; −1 for noise, or for an empty compact window."""
+        """The cluster of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d)
+
+        Returns
+        -------
+        ndarray of shape (m,)
+            −1 stands for noise, or for an empty compact window.
+        """
         check_is_fitted(self)
-        source = self._membership.source
+        partition, source = self._partition, self._partition.membership.source
         with threads.limit(self.n_jobs):
             if source and source.is_of(X):
-                return self._membership.labels(self._table)
-            return map_queries(self, X, partial(_predict, self._index, self._table), np.int64)
+                return partition.own_labels(self._table, self._with_noise)
+            return map_queries(
+                self, X, partition.predictor(self._table, self._with_noise), np.int64
+            )
+
+    def membership(self, X: ArrayLike) -> Floats:
+        """How firmly each row belongs to the cluster that `predict` gives it.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d)
+
+        Returns
+        -------
+        ndarray of shape (m,)
+            The spacing of the points in the cluster's core over that around the row, up to 1. It
+            is 0 for noise.
+        """
+        check_is_fitted(self)
+        with threads.limit(self.n_jobs):
+            return map_queries(
+                self, X, self._partition.scorer(self._table, self._with_noise), np.float64
+            )
+
+    @property
+    def probabilities_(self) -> Floats:
+        check_is_fitted(self, "modes_")
+        with threads.limit(self.n_jobs):
+            return self._partition.own_strengths(self._table, self._with_noise)
 
     @property
     def tree_(self) -> ClusterTree:
         check_is_fitted(self, "modes_")
-        return self._tree
-
-    @cached_property
-    def _tree(self) -> ClusterTree:
-        estimate = self.density_.standardised()
-        with threads.limit(self.n_jobs):
-            return ClusterTree(estimate, self._index.modes, self._membership, self.n_jobs)
+        return self._partition.tree(self.n_jobs)
 
     def _check_parameters(self) -> Cut:
         check_count("max_iter", self.max_iter, 1)
+        if not _is_auto(self.cluster_all):
+            check_flag("cluster_all", self.cluster_all)
         return check_cut(
             self.min_cluster_size,
             level=self.level,
@@ -187,14 +265,6 @@ class ModalClustering(ClusterMixin, Estimator):
             significance=None if _is_auto(self.significance) else self.significance,
         )
 
-    def _choose_bandwidth(self, dataset: Dataset, kernel: Kernel, cut: Cut) -> tuple[Any, Cut]:
-        if not _is_auto(self.bandwidth):
-            return self.bandwidth, cut
-        bandwidth, threshold = auto.choose(dataset, kernel, self.n_clusters)
-        if cut.by is None and _is_auto(self.significance):
-            cut = cut._replace(by="significance", value=threshold)
-        return bandwidth, cut
-
     def _fit_density(self, bandwidth: Any, dataset: Dataset, kernel: Kernel) -> None:
         self.density_ = KernelDensity(bandwidth, self.kernel, self.exact, n_jobs=self.n_jobs)
         for name in vars(self).keys() & {"n_features_in_", "feature_names_in_"}:
@@ -202,36 +272,21 @@ class ModalClustering(ClusterMixin, Estimator):
         self.density_._fit_checked(dataset, kernel)
         self.bandwidth_ = self.density_.bandwidth_
 
-    def _cut_table(self, cut: Cut) -> Indices:
-        """The cluster of each mode."""
-        if cut.by is not None:
-            return self._tree._cut_table(cut)
-        table = np.arange(len(self.modes_))
-        return without_small_clusters(table, self._membership.sizes, cut.min_cluster_size)
-
     def _export(self) -> dict[str, Any]:
-        membership, estimate = self._membership, self.density_.standardised()
-        has_rows = membership.source and membership.source.held
-        landmarks = None if has_rows else tuple(membership.landmarks(estimate))
-        kept = {
-            "basins": membership.stored_basins,
-            "sizes": membership.sizes,
-            "landmarks": landmarks,
+        return self._partition.exported(self.n_jobs) | {
+            "table": self._table,
+            "with_noise": self._with_noise,
         }
-        return {"index": self._index.exported(), "membership": kept, "table": self._table}
 
     def _import(self, model: dict[str, Any]) -> None:
-        estimate, kept = self.density_.standardised(), model["membership"]
-        # A moment summary refuses some far points, which a climb only passes through.
-        self._index = BasinIndex(estimate.rough(), **model["index"])
-        source = None if kept["landmarks"] else estimate.rows.source
-        self._index.own_labels = kept["basins"] if source else None
-        self._membership, self._table = Membership(source=source, **kept), model["table"]
+        self._table, self._with_noise = model["table"], model["with_noise"]
+        self._partition = restored_partition(model, self.density_.standardised(), self.bandwidth_)
 
 
-def _predict(index: BasinIndex, table: Indices, data: np.ndarray) -> Indices:
-    basins = index.labels(index.density.frame.to_standard(data))
-    return compiled.relabel(table, basins, basins)
+def _request(cut: Cut) -> Request:
+    if cut.by == "significance":
+        return Request(extra_evidence=(min(cut.value, 1e6) ** 2 - calibration.SIGNIFICANCE**2) / 2)
+    return Request(least_clusters=int(cut.value) if cut.by == "n_clusters" else 1)
 
 
 def _is_auto(value: Any) -> bool:

@@ -5,15 +5,17 @@ from typing import Any
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from fastms._types import Floats
 from fastms._validation import check_data, check_weights
 from fastms.bandwidth.checks import check_bandwidth
 from fastms.bandwidth.moments import moments_of
 from fastms.bandwidth.rules import RULES, for_kernel
 from fastms.data.dataset import Dataset
 from fastms.data.source import HeldSource
+from fastms.densities.estimate import KernelEstimate
 from fastms.engines.kernels import Kernel, kernel_named
-from fastms.selection import auto
+from fastms.selection.adaptive import AdaptiveBandwidth
+from fastms.selection.partition import Request
+from fastms.selection.search import search
 
 
 def select_bandwidth(
@@ -29,7 +31,7 @@ def select_bandwidth(
     ----------
     X : array-like of shape (n, d)
     method : {"auto", "normal", "rate"}, default="auto"
-        "auto" searches for the bandwidth that shows the clusters best. "normal" is the matrix that
+        "auto" finds the clusters, and gives each a bandwidth. "normal" is the matrix that
         is best for the gradient of a normal density. "rate" is (log n / n)^(1 / (d + 6)) times
         each feature's standard deviation.
     kernel : {"gaussian", "epanechnikov", "biweight", "triweight"}, default="gaussian"
@@ -38,7 +40,7 @@ def select_bandwidth(
 
     Returns
     -------
-    float or ndarray
+    float, ndarray or AdaptiveBandwidth
         A value that `bandwidth=` accepts.
 
     Examples
@@ -51,17 +53,28 @@ def select_bandwidth(
     return _by_rule(method, dataset, kernel_named(kernel))
 
 
-def resolve_bandwidth(bandwidth: Any, dataset: Dataset, kernel: Kernel) -> float | Floats:
+def resolve_bandwidth(bandwidth: Any, dataset: Dataset, kernel: Kernel) -> Any:
     """The checked value, or the named rule's."""
     if isinstance(bandwidth, str):
         return _by_rule(bandwidth, dataset, kernel)
+    if isinstance(bandwidth, AdaptiveBandwidth):
+        if (d := len(bandwidth._coordinates.origin)) != dataset.d:
+            raise ValueError(f"bandwidth was chosen for {d} features, but X has {dataset.d}.")
+        return bandwidth
     return check_bandwidth(bandwidth, dataset.d)
 
 
-def _by_rule(name: Any, dataset: Dataset, kernel: Kernel) -> float | Floats:
+def _by_rule(name: Any, dataset: Dataset, kernel: Kernel) -> Any:
     if not isinstance(name, str) or name not in ("auto", *RULES):
         names = ", ".join(map(repr, ["auto", *RULES]))
         raise ValueError(f"Unknown bandwidth rule {name!r}; the rules are {names}.")
     if name == "auto":
-        return auto.choose(dataset, kernel)[0]
+        return AdaptiveBandwidth(search(dataset.as_counts(), Request()), kernel)
     return for_kernel(RULES[name](moments_of(dataset)), dataset.d, kernel)
+
+
+def fit_estimate(dataset: Dataset, bandwidth: Any, kernel: Kernel, exact: bool) -> KernelEstimate:
+    """At a resolved bandwidth."""
+    if isinstance(bandwidth, AdaptiveBandwidth):
+        dataset, bandwidth = bandwidth._scaled(dataset), bandwidth.typical
+    return KernelEstimate.fit(dataset, bandwidth, kernel, exact)

@@ -56,14 +56,22 @@ class ClusterTree(Stored):
     _private = ("_density", "_standard_modes", "_membership", "_merges", "_n_jobs")
 
     def __init__(
-        self, density: StandardDensity, modes: Floats, membership: Membership, n_jobs: int | None
+        self,
+        density: StandardDensity,
+        modes: Floats,
+        membership: Membership,
+        n_jobs: int | None,
+        merges: Merges | None = None,
     ) -> None:
         self._density, self._standard_modes, self._membership = density, modes, membership
         self.basins, self.sizes, self._n_jobs = membership.basins, membership.sizes, n_jobs
         frame = density.frame
         log_heights = density.rough().evaluate(modes, 0).log_density if len(modes) else np.empty(0)
-        saddles = highest_saddles(density, modes, membership.landmarks(density))
-        self._merges = merge_by_height(saddles, log_heights)
+        if merges is None:
+            merges = merge_by_height(
+                highest_saddles(density, modes, membership.landmarks(density)), log_heights
+            )
+        self._merges = merges
         self.modes = frame.points(modes)
         self.saddles = frame.points(self._merges.saddles)
         self.log_heights = log_heights - frame.log_volume

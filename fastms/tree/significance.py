@@ -44,15 +44,19 @@ def significances(
     logs, at_saddles = logs[:, :m] + log_volumes, at_saddles + log_volumes
     squared_spans /= scales**2
 
-    count = np.exp(logs[0])
-    fall = np.clip(logs[0] - at_saddles[0], 1e-12, DEEPEST_FALL)
-    depth = -np.expm1(-fall)
-    top, bottom = np.exp(logs[1] / 2), np.exp(at_saddles[1] / 2)
-    variance = (top - bottom) ** 2 - 2 * np.expm1(-squared_spans / 4) * top * bottom
-    gap = np.log1p(fall) / depth * (1 - np.maximum(count, 1) ** -2)
-    z = (count * depth * np.sqrt(gap / np.maximum(variance, 1e-6 * top**2))).tolist()
-
+    z = standard_errors(logs, at_saddles, squared_spans).tolist()
     parents = merges.parents.tolist()
     for child in children[::-1].tolist():
         z[parents[child]] = max(z[parents[child]], z[child])
     return np.array(z)
+
+
+def standard_errors(at_modes: Floats, at_saddles: Floats, squared_spans: Floats) -> Floats:
+    """z, from the rows log S and log V at some modes and at their saddles."""
+    count = np.exp(at_modes[0])
+    fall = np.clip(at_modes[0] - at_saddles[0], 1e-12, DEEPEST_FALL)
+    depth = -np.expm1(-fall)
+    top, bottom = np.exp(at_modes[1] / 2), np.exp(at_saddles[1] / 2)
+    variance = (top - bottom) ** 2 - 2 * np.expm1(-squared_spans / 4) * top * bottom
+    gap = np.log1p(fall) / depth * (1 - np.maximum(count, 1) ** -2)
+    return count * depth * np.sqrt(gap / np.maximum(variance, 1e-6 * top**2))

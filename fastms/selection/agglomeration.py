@@ -1,0 +1,176 @@
+"""The search above three dimensions, where a kernel sees nothing: merge along the neighbour graph.
+
+The two most firmly linked groups merge, unless their points show a valley along the direction that
+best tells them apart. That direction is fitted on one half of them and applied to the other, so
+it cannot make the valley itself.
+"""
+
+import numpy as np
+
+from fastms._types import Floats, Indices
+from fastms.core import threads
+from fastms.data.groups import group_means
+from fastms.modes.graphs import components
+from fastms.selection import calibration as c
+from fastms.selection import chance
+from fastms.selection.graph import between, pieces, shared_neighbour_graph, voted
+from fastms.selection.partition import Partition, Request
+from fastms.selection.spacing import Neighbourhoods
+from fastms.selection.valleys import deepest_valley
+
+PIECE_SIZE = 0.35  # times √n
+MOST_TESTED = 2000  # points of a group
+SHRINKAGE = 0.1
+BANDWIDTHS = 0.27, 0.72  # of a projection, in the groups' standard deviations
+# Where neighbours are this near, beside the distance between two groups, they must show the valley.
+RESOLVED, LEAST_FALL = 0.2, 0.3
+UNTESTED = -1.0
+
+
+class Agglomeration:
+    def __init__(self, points: Floats, weights: Floats, observation: Floats) -> None:
+        k = int(np.clip(0.7 * np.sqrt(len(points)), 2, c.NEIGHBOURS))
+        # A point that holds a whole neighbourhood of observations is repeated to fill one.
+        copies = np.where(weights > (k + 1.5) * observation, k + 2, 1)
+        self.firsts, rows = np.cumsum(copies) - copies, np.arange(len(points)).repeat(copies)
+        self.originals, self.points = rows, points[rows]
+        self.weights, self.variances = (
+            (weights / copies)[rows],
+            (weights * observation / copies)[rows],
+        )
+        self.near = Neighbourhoods(self.points, k)
+        self.log_radii = np.log(self.near.gaps[:, -1])
+        self.graph = shared_neighbour_graph(self.near)
+        self.pieces = pieces(
+            self.graph, max(PIECE_SIZE * np.sqrt(len(rows)), min(6, len(rows) / 4))
+        )
+
+    @threads.serial_blas()
+    def search(self, request: Request) -> Partition:
+        pairs, margins = self.merges(request.extra_evidence)
+        n_pieces = len(pairs) + 1
+        n_merged = max(min(np.count_nonzero(margins <= 0), n_pieces - request.least_clusters), 0)
+        table = components(pairs[:n_merged], n_pieces)
+        labels = table[self.pieces]
+        refined = voted(self.graph, labels, 3)
+        if len(np.unique(refined)) == table.max() + 1:
+            labels = refined
+        centres = group_means(labels, self.points, self.weights)[0]
+        offsets = np.square(self.points - centres[labels]).sum(axis=1)
+        order = np.lexsort((offsets, labels))
+        central = self.originals[order[np.searchsorted(labels[order], np.arange(len(centres)))]]
+        labels = labels[self.firsts]
+        labels[central] = np.arange(len(central))
+        margins = np.maximum.accumulate(margins[n_merged:]) + request.extra_evidence
+        return Partition(labels, central[table[pairs[n_merged:]]], chance.significances(margins))
+
+    def own_pieces(self) -> Indices:
+        """The piece of each point that was given."""
+        return self.pieces[self.firsts]
+
+    def merges(self, extra_evidence: float) -> tuple[Indices, Floats]:
+        """Every merge of the pieces in turn, and its margin. Those that are positive come last."""
+        links = between(self.graph, self.pieces).toarray()
+        volumes, groups = links.sum(axis=1), self.pieces.copy()
+        np.fill_diagonal(links, 0)
+        centres, masses = group_means(groups, self.points, self.weights)
+        live, pairs, margins = np.ones(len(links), bool), [], []
+        errors = np.full(links.shape, UNTESTED)
+        least = np.sqrt(max(c.PROJECTED_ERRORS**2 + 2 * extra_evidence, 0))
+        firmness = links / np.sqrt(np.outer(volumes, volumes))
+        free = firmness.copy()  # less the pairs that a valley keeps apart
+        while len(pairs) < len(links) - 1:
+            if (scores := free if free.any() else firmness).any():
+                a, b = divmod(int(scores.argmax()), len(links))
+            else:
+                a, b = _closest(centres, np.flatnonzero(live))
+            if errors[a, b] == UNTESTED:
+                is_firm = links[a, b] >= c.FIRM_LINK * min(volumes[a], volumes[b])
+                found = 0.0 if is_firm else self._valley(groups, a, b)
+                # Groups with no link at all are parted by more than any point's neighbourhood.
+                errors[a, b] = errors[b, a] = found if links[a, b] else max(found, least + 1)
+                if scores is free and errors[a, b] > least:
+                    free[a, b] = free[b, a] = 0
+                    continue
+            margin = (errors[a, b] ** 2 - least**2) / 2
+            is_forced = scores is not free or (bool(margins) and margins[-1] > 0)
+            pairs.append((a, b))
+            margins.append(max(margin, 1e-6) if is_forced else min(margin, -1e-6))
+            groups[groups == b], live[b] = a, False
+            centres[a] = np.average(centres[[a, b]], axis=0, weights=masses[[a, b]])
+            masses[a], volumes[a] = masses[a] + masses[b], volumes[a] + volumes[b]
+            links[a] += links[b]
+            links[a, [a, b]] = links[b] = links[:, b] = 0
+            links[:, a], errors[a], errors[:, a] = links[a], UNTESTED, UNTESTED
+            for table in firmness, free:
+                table[b] = table[:, b] = 0
+                table[a] = table[:, a] = links[a] / np.sqrt(volumes[a] * volumes)
+            if is_forced:
+                free[:] = 0
+        return np.array(pairs, np.int64).reshape(-1, 2), np.array(margins)
+
+    def _valley(self, groups: Indices, a: int, b: int) -> float:
+        own, other = (np.flatnonzero(groups == group) for group in (a, b))
+        if min(len(own), len(other)) < 4:
+            return 0.0
+        stride = 1 + min(len(own), len(other)) // MOST_TESTED  # landmarks come in random order
+        rows = np.append(own[::stride], other[::stride])
+        side = groups[rows] == b
+        values = self._projection(rows, side)
+        middles = [float(np.median(values[each])) for each in (~side, side)]
+        if (gap := middles[1] - middles[0]) <= 0:
+            return 0.0
+        spreads = [
+            1.48 * np.median(np.abs(values[each] - at))
+            for each, at in zip((~side, side), middles, strict=True)
+        ]
+        widths = {max(share * np.sqrt(np.prod(spreads)), gap / 24) for share in BANDWIDTHS}
+        weights = self.weights[rows], self.variances[rows]
+        errors = max(
+            deepest_valley(values, *weights, middles[0], middles[1], width).errors
+            for width in widths
+        )
+        return errors * self._credit(groups, own, other) if errors > 1 else errors
+
+    def _projection(self, rows: Indices, side: np.ndarray) -> Floats:
+        """Fisher's discriminant with a shrunken covariance, in which outliers count little."""
+        points, logs = self.points[rows], self.log_radii[rows]
+        typical = np.where(side, logs[side].mean(), logs[~side].mean())
+        weights = 1 / (1 + np.exp(2 * np.minimum(logs - typical, 100)) / 4)
+        points -= (points[side].mean(axis=0) + points[~side].mean(axis=0)) / 2
+        values, (n, d) = np.empty(len(rows)), points.shape
+        for half in 0, 1:
+            fitted, own, shares = points[half::2], side[half::2], weights[half::2]
+            means = np.array([shares * ~own, shares * own])
+            means = means @ fitted / means.sum(axis=1, keepdims=True)
+            residuals = (fitted - means[own.astype(int)]) * np.sqrt(shares)[:, None]
+            scatter = residuals.T @ residuals
+            scatter /= np.trace(scatter) / d + 1e-300
+            direction = np.linalg.solve(
+                scatter + (SHRINKAGE * d * d / n + 1e-4) * np.eye(d), means[1] - means[0]
+            )
+            values[1 - half :: 2] = (
+                points[1 - half :: 2] @ direction / (np.linalg.norm(direction) + 1e-300)
+            )
+        return values
+
+    def _credit(self, groups: Indices, own: Indices, other: Indices) -> float:
+        """A bent cloud has valleys in projection only, and a thin one has many by chance."""
+        crossing = [
+            rows.repeat((groups[self.near.numbers[rows]] == groups[far[0]]).sum(axis=1))
+            for rows, far in ((own, other), (other, own))
+        ]
+        if not len(border := np.concatenate(crossing)):
+            return 1.0
+        log_radius = self.log_radii[border].mean()
+        distance = np.linalg.norm(self.points[own].mean(axis=0) - self.points[other].mean(axis=0))
+        if np.exp(log_radius) > RESOLVED * distance:
+            return 1.0
+        inner = max(np.median(self.log_radii[own]), np.median(self.log_radii[other]))
+        return 0.7 if self.near.dimension * (log_radius - inner) > LEAST_FALL else 0.0
+
+
+def _closest(centres: Floats, live: Indices) -> tuple[int, int]:
+    near = Neighbourhoods(centres[live], 1)
+    first = int(near.gaps[:, 0].argmin())
+    return int(live[first]), int(live[near.numbers[first, 0]])

@@ -1,0 +1,57 @@
+"""What the nearest neighbours of some distinct points say about them."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.special import digamma, polygamma
+
+from fastms._types import Floats
+from fastms.core import compiled
+
+
+class Neighbourhoods:
+    """Of each point, `numbers` and `gaps` hold the k nearest others, nearest first."""
+
+    def __init__(self, points: Floats, k: int) -> None:
+        self.n, self.d = points.shape
+        numbers, gaps2 = compiled.neighbours(compiled.KDTree(points), points, min(k + 1, self.n))
+        self.numbers, self.gaps = numbers[:, 1:], np.sqrt(gaps2[:, 1:]).clip(1e-140)
+        self.k = self.numbers.shape[1]
+
+    @cached_property
+    def dimension(self) -> float:
+        """Levina and Bickel's estimate of how many dimensions the points fill."""
+        if self.k < 3:
+            return 1.0
+        inverses = np.log(self.gaps[:, -1:] / self.gaps[:, :-1]).mean(axis=1)
+        return float(
+            np.clip(1 / (np.median(inverses[self.numbers].mean(axis=1)) + 1e-9), 1, self.d)
+        )
+
+    @property
+    def are_evenly_spaced(self) -> bool:
+        """Whether gaps vary far less than between independent draws, as on a drawn curve."""
+        if self.n < 50:
+            return False
+        logs = np.log(self.gaps[:, 0] / self.gaps[:, -1])
+        variance = np.var(logs - logs[self.numbers].mean(axis=1)) * self.dimension**2
+        return bool(variance < 0.27 * (polygamma(1, 1) - polygamma(1, self.k)))
+
+    @property
+    def are_clumped(self) -> bool:
+        """Whether the nearest lie too near for the others, as in clusters of a few points."""
+        first, middle, last = np.log(self.gaps[:, [0, self.k // 2 - 1, -1]]).mean(axis=0)
+        ranks = digamma([1, self.k // 2, self.k])
+        return bool(
+            (middle - first) * (ranks[2] - ranks[1]) > 1.2 * (last - middle) * (ranks[1] - ranks[0])
+        )
+
+    def radii(self, k: int, counts: Floats) -> Floats:
+        """About the distance within which lie k other observations, if each point has `counts`."""
+        radii = self.gaps[:, min(k, self.k) - 1]
+        if (counts == 1).all():
+            return radii
+        within = counts + counts[self.numbers[:, :k]].sum(axis=1)
+        radii = radii * ((min(k, self.k) + 1) / within) ** (1 / self.dimension)
+        # A point that holds them all itself is resolved to a part of its nearest gap.
+        return np.where(counts > k, np.minimum(radii, self.gaps[:, 0] / 6), radii)
