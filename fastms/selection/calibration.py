@@ -11,15 +11,17 @@ BACKGROUND_ERRORS = 3.0
 SIGNIFICANCE = 3.0
 
 # How many modes of z standard errors chance gives; see `chance.py`.
-CHANCE_SCALE, DIMENSION_POWER, BORDER_POWER = 0.55, 1.2, 0.3
-ERROR_POWER, WINDOW_POWER, WINDOWS_A_MODE = 1.6, 1.25, 6.0
-# Nats that each kept mode costs, in the test and in the cut, and the gain of many together.
-TEST_COST, CUT_COST, MANY_MODES_GAIN = 3.4, 2.2, 0.09
-NEXT_MODE_GAIN = 0.15  # of the distance to the first mode that is merged
+CHANCE_SCALE, DIMENSION_POWER, BORDER_POWER = 0.183, 1.2, 0.3
+ERROR_POWER, WINDOW_POWER = 1.6, 1.25
+LEAST_WINDOWS, LEAST_DIMENSION = 5.0, 0.6
+AXIS_SCALE, EVEN_SCALE = 0.8, 0.65  # along a convex part's axis, and for evenly spaced rows
+# Nats that each kept mode costs, what it costs more in the test, and the gain of many together.
+CUT_COST, TEST_COST, MANY_MODES_GAIN = 2.2, 1.2, 0.09
+LEAD_GAIN = 0.15  # of the lead over the first mode that is merged
+SURE_MARGIN = 1.4
 LATER_EVIDENCE = 2.0
-BENT_COST, LONG_COST = 3.5, 1.0  # for a part that is far from convex, or is elongated
-GAP_FALL = 2.8  # in log density: a valley this deep is a gap
-EVEN_SPACING = 0.65  # the variance of counts, over Poisson's, where rows are evenly spaced
+CONVEX_BEND, BENT_COST, LONG_COST = 0.28, 3.5, 1.0
+GAP_FALL, GAP_EVIDENCE = 2.8, 2.0  # a valley this deep, in log density, is a gap
 
 # Columns whose spreads differ by more are also tried, or are taken, in units of their spreads.
 UNEQUAL_SPREADS, UNRELATED_SPREADS = 2.5, 5.0

@@ -13,7 +13,8 @@ from fastms.selection import sampling, ties
 from fastms.selection.agglomeration import Agglomeration
 from fastms.selection.coordinates import Coordinates, choose_coordinates
 from fastms.selection.partition import Partition, Request
-from fastms.selection.scale_space import FINEST_GRID_SCALE, NEIGHBOURS, ScaleSpace
+from fastms.selection.layers import FINEST_GRID_SCALE, NEIGHBOURS
+from fastms.selection.scale_space import ScaleSpace
 from fastms.selection.spacing import Neighbourhoods
 from fastms.selection.strength import Anchors, group_quantiles, limits
 
@@ -49,7 +50,7 @@ def search(source: Source, request: Request) -> Found:
         most = tuning.MOST_LANDMARKS if few_features else tuning.MOST_GRAPH_LANDMARKS
         may_grow = marks.is_sample and size < most
         if len(marks.points) == 1:
-            alone = Partition(np.zeros(1, np.int64), np.empty((0, 2), np.int64), np.empty(0))
+            alone = Partition.of_one(1)
             return Found(
                 coordinates, marks, alone, anchors_for(marks, alone.labels), np.ones(1), size
             )
@@ -96,7 +97,7 @@ def searcher_for(marks: Landmarks, coordinates: Coordinates) -> ScaleSpace | Agg
     if marks.points.shape[1] > 3 and len(marks.points) > 3:
         return Agglomeration(*arguments)
     units = coordinates.finite_units if coordinates.axes is None else np.ones(marks.points.shape[1])
-    return ScaleSpace(*arguments, units, ties.grid_steps(marks.points) * units)
+    return ScaleSpace(*arguments, units, ties.grid_steps(marks.points))
 
 
 def anchors_for(

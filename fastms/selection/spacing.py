@@ -28,7 +28,7 @@ class Neighbourhoods:
             np.clip(1 / (np.median(inverses[self.numbers].mean(axis=1)) + 1e-9), 1, self.d)
         )
 
-    @property
+    @cached_property
     def are_evenly_spaced(self) -> bool:
         """Whether gaps vary far less than between independent draws, as on a drawn curve."""
         if self.n < 50:

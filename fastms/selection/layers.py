@@ -1,0 +1,171 @@
+"""A part of the landmarks at falling bandwidths, and what the sketch of each layer shows.
+
+A part is seen in the data's units and, if its columns differ much in spread, in those of their
+spreads. One that is nearly convex is also seen along its longest axis alone, which pools the
+evidence of a shallow valley.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import digamma, gammaln
+
+from fastms._types import Floats, Indices
+from fastms.core import compiled, threads
+from fastms.modes.graphs import components
+from fastms.selection import calibration as c
+from fastms.selection.sketch import sketch
+from fastms.selection.spacing import Neighbourhoods
+
+SCALE_STEP = 2**0.5
+NEIGHBOURS = 6
+ACTIVE_RADIUS = 6.0  # in bandwidths; a row whose neighbours are farther is left out of a layer
+FINEST_GRID_SCALE = 0.6  # in steps of a rounded column
+AXIS_BANDWIDTHS = 0.42, 0.3, 0.21  # in standard deviations
+LEAST_ERRORS = 0.3
+
+
+class Shape(NamedTuple):
+    bend: float  # the normal distribution's entropy less the part's: 0.3 or less if it is convex
+    length: float  # the log of its longest axis over its shortest
+    along: Floats  # each row's place on the longest axis, in standard deviations
+
+
+class Layer(NamedTuple):
+    points: Floats  # the whole part, in this layer's units but for the bandwidth
+    bandwidth: float
+    rows: Indices  # that it holds
+    coarser: int  # how many layers back to read the dimension, where thick curves look thin
+    is_axis: bool = False
+
+
+class Modes(NamedTuple):
+    """Those of one layer that top their saddles at all. See `Sketch` for the fields."""
+
+    numbers: Indices
+    errors: Floats
+    falls: Floats
+    borders: Floats
+    windows: float
+    dimension: float
+    layer: Layer
+    basins: Indices
+    sides: Indices
+
+    def labels(self, kept: Indices) -> Indices:
+        """For the whole part: 0 for the cluster of the highest mode, then one for each kept."""
+        kept, merged = np.append(0, self.numbers[kept]), np.ones(len(self.sides), bool)
+        merged[kept] = False
+        groups, table = components(self.sides[merged], len(merged)), np.full(len(merged), -1)
+        table[groups[kept]] = np.arange(len(kept))
+        points = self.layer.points
+        labels = np.full(len(points), -1)
+        labels[self.layer.rows] = table[groups[self.basins]]
+        if len(strays := np.flatnonzero(labels < 0)):
+            placed = np.flatnonzero(labels >= 0)
+            nearest = compiled.nearest(compiled.KDTree(points[placed]), points[strays])[0]
+            labels[strays] = labels[placed[nearest]]
+        return labels
+
+
+class Layers:
+    """`units` are those of the points' columns, and `steps` their rounding, in the points' own."""
+
+    def __init__(
+        self, points: Floats, weights: Floats, observation: Floats, units: Floats, steps: Floats
+    ) -> None:
+        self.points, self.weights, self.counts = points, weights, weights / observation
+        self.units, self.steps, self.variances = units / units.max(), steps, weights * observation
+        self.is_plain = bool((weights == weights[0]).all() and (self.counts == 1).all())
+        self.near = Neighbourhoods(points, NEIGHBOURS)
+        self.k = int(np.clip(np.log2(len(points)) - 3, 2, NEIGHBOURS))
+        self.radii = self.near.radii(self.k, self.counts)
+
+    def measure(self, parts: list[Indices]) -> list[tuple[Shape, list[Modes]]]:
+        """One sketch serves every layer of every part."""
+        measured: list[tuple[Shape, list[Modes]]] = [(self._shape(rows), []) for rows in parts]
+        layers = [
+            (number, layer)
+            for number, rows in enumerate(parts)
+            for layer in self._layers(rows, measured[number][0])
+        ]
+        if not layers:
+            return measured
+        sizes = [len(layer.rows) for _, layer in layers]
+        rows = np.concatenate([parts[part][layer.rows] for part, layer in layers])
+        points = np.concatenate([each.points[each.rows] / each.bandwidth for _, each in layers])
+        weights = (None, None) if self.is_plain else (self.weights[rows], self.variances[rows])
+        found = sketch(points, np.repeat(np.arange(len(layers)), sizes), *weights)
+        starts = np.append(0, np.cumsum(sizes))
+        telling = np.maximum.reduceat(found.errors, found.firsts[:-1]) > 2 * LEAST_ERRORS
+        for number in np.flatnonzero(telling).tolist():
+            (part, layer), (first, end) = layers[number], found.firsts[number : number + 2]
+            own = np.flatnonzero(found.errors[first:end] > LEAST_ERRORS)
+            of_modes = (each[first + own] for each in (found.errors, found.falls, found.borders))
+            extents = found.windows[number], found.dimensions[number - layer.coarser]
+            basins = found.basins[starts[number] : starts[number + 1]] - first
+            modes = Modes._make([own, *of_modes, *extents, layer, basins, found.sides[first:end] - first])
+            measured[part][1].append(modes)
+        return measured
+
+    @threads.serial_blas()
+    def _shape(self, rows: Indices) -> Shape:
+        points = self.points[rows] - self.points[rows].mean(axis=0)
+        variances, axes = np.linalg.eigh(points.T @ points / max(len(rows) - 1, 1))
+        along = points @ axes[:, -1] / np.sqrt(variances[-1] or 1)
+        variances = variances[variances > 1e-12 * variances[-1]]
+        if (d := len(variances)) < 2:
+            return Shape(0.0, np.inf, along)
+        # Kozachenko and Leonenko's estimate.
+        entropy = d * np.log(self.radii[rows]).mean() + np.log(len(rows)) - digamma(self.k)
+        entropy += d / 2 * np.log(np.pi) - gammaln(d / 2 + 1)
+        bend = np.log(2 * np.pi * np.e * variances).sum() / 2 - entropy
+        return Shape(float(bend), float(np.log(variances[-1] / variances[0]) / 2), along)
+
+    def _layers(self, rows: Indices, shape: Shape) -> Iterator[Layer]:
+        counts = self.counts[rows]
+        if len(rows) < 2 or counts.sum() < 2 * self.k + 2:
+            return
+        own = self.points[rows] - np.median(self.points[rows], axis=0)
+        for stretch in self._stretches(own):
+            points, radii = own * stretch, self.radii[rows]
+            if np.ptp(stretch):
+                radii = Neighbourhoods(points, self.k).radii(self.k, counts)
+            yield from self._falling(points, radii, counts, (self.steps * stretch).max())
+        if shape.bend < c.CONVEX_BEND and shape.length < np.inf and not self.steps.any():
+            points = np.zeros(own.shape)
+            points[:, 0] = shape.along
+            for bandwidth in AXIS_BANDWIDTHS:
+                yield Layer(points, bandwidth, np.arange(len(rows)), 0, is_axis=True)
+
+    def _falling(self, points: Floats, radii: Floats, counts: Floats, step: float) -> Iterator[Layer]:
+        """From the scale of the part, or of its sparsest few rows, to that of its densest."""
+        order = np.argsort(radii)
+        below = np.cumsum(counts[order])
+        ranks = np.clip(below[-1] / 100, self.k + 1, 30), below[-1] - self.k
+        densest, sparsest = radii[order[np.searchsorted(below, ranks)]]
+        own = 0.6 * np.median(np.sqrt(np.einsum("ij,ij->i", points, points)))
+        bandwidth, number, n_before = max(own, sparsest / 2), 0, 0
+        while bandwidth > max(densest / 1.1, FINEST_GRID_SCALE * step):
+            rows = np.flatnonzero(radii < ACTIVE_RADIUS * bandwidth)
+            yield Layer(points, bandwidth, rows, min(number, 2))
+            # Between the scales of far outliers and of the rest, there is nothing to see.
+            bandwidth /= 16 if len(rows) == n_before and bandwidth > 30 * own else SCALE_STEP
+            number, n_before = number + 1, len(rows)
+
+    def _stretches(self, points: Floats) -> Iterator[Floats]:
+        """The factors of the columns in each view."""
+        ordered, trim = np.sort(points, axis=0), len(points) // 20
+        spreads, unstretched = ordered[-1 - trim] - ordered[trim], np.ones(points.shape[1])
+        if (varying := spreads > 0).sum() < 2:
+            yield unstretched
+            return
+        yield self.units
+        if _ratio((spreads * self.units)[varying]) > c.UNEQUAL_SPREADS:
+            is_even = _ratio(spreads[varying]) < 1.5
+            yield unstretched if is_even else spreads.max() / np.where(varying, spreads, spreads.max())
+
+
+def _ratio(spreads: Floats) -> float:
+    return spreads.max() / spreads.min()
