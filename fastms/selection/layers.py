@@ -52,10 +52,16 @@ class Modes(NamedTuple):
     layer: Layer
     basins: Indices
     sides: Indices
+    parents: Indices
 
     def labels(self, kept: Indices) -> Indices:
-        """For the whole part: 0 for the cluster of the highest mode, then one for each kept."""
+        """For the whole part: 0 for the cluster of the highest mode, then one for each kept.
+
+        Their ancestors are kept too, as the last labels.
+        """
         kept, merged = np.append(0, self.numbers[kept]), np.ones(len(self.sides), bool)
+        while len(missing := np.setdiff1d(self.parents[kept].clip(0), kept)):
+            kept = np.append(kept, missing)
         merged[kept] = False
         groups, table = components(self.sides[merged], len(merged)), np.full(len(merged), -1)
         table[groups[kept]] = np.arange(len(kept))
@@ -105,7 +111,8 @@ class Layers:
             of_modes = (each[first + own] for each in (found.errors, found.falls, found.borders))
             extents = found.windows[number], found.dimensions[number - layer.coarser]
             basins = found.basins[starts[number] : starts[number + 1]] - first
-            modes = Modes._make([own, *of_modes, *extents, layer, basins, found.sides[first:end] - first])
+            merges = found.sides[first:end] - first, found.parents[first:end] - first
+            modes = Modes._make([own, *of_modes, *extents, layer, basins, *merges])
             measured[part][1].append(modes)
         return measured
 

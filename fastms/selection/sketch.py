@@ -36,6 +36,7 @@ class Sketch(NamedTuple):
     basins: Indices  # of each row
     firsts: Indices  # each layer's first mode, and then their number
     sides: Indices  # (m, 2), as in `Merges`
+    parents: Indices
     errors: Floats  # the standard errors by which each mode tops its saddle
     falls: Floats  # the same in log density
     borders: Floats  # at about how many places the valley around a mode is nearly as high
@@ -79,7 +80,7 @@ def sketch(
     firsts = np.searchsorted(_layers(nodes[peaks]), np.arange(len(windows) + 1))
     errors[firsts[:-1]] = 0
     borders = _borders(merges, basins[edges], edge_heights)
-    return Sketch(basins[places], firsts, merges.sides, errors, falls, borders, windows, dimensions)
+    return Sketch(basins[places], firsts, merges.sides, merges.parents, errors, falls, borders, windows, dimensions)
 
 
 def _sums(sample: Sample, points: Floats, order: int) -> Sums:

@@ -1,23 +1,27 @@
 """How firmly a point belongs to its cluster, and which points are noise.
 
 A point's *spacing* is about the distance to its sixth neighbour. It is compared with the spacings
-of its own cluster, so a sparse cluster is not noise. In the tail of a cluster ever fewer points
-have ever wider spacings. A background shows as a second mode among them.
+of its own cluster, so a sparse cluster is not noise. Along the tail of a cluster, however heavy,
+the number of points falls steadily with the log spacing. A background makes that fall level off.
 """
 
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from fastms._stored import Uncached
 from fastms._types import Floats, Indices
 from fastms.core import compiled
 from fastms.selection import calibration as c
-from fastms.selection.valleys import deepest_valley
 
 CORE_QUANTILE = 0.15
-LOG_DENSITY_BANDWIDTH = 0.35
+MOST_DIMENSIONS = 6  # beyond it, spacings vary more with a point's noise than with the density
+# In log density: the bins of its histogram, their smoothing, and the reaches of a bend in it.
+BIN, SMOOTHING, REACHES = 0.1, 0.25, (0.8, 1.4, 2.4)
+DEEPEST_TAIL = 30.0
 
 
 class Limits(NamedTuple):
@@ -92,20 +96,35 @@ def limits(
     least_ratio = np.log(c.BACKGROUND_SPACING)
     cutoffs = np.maximum(usual, cores) + max(np.log(c.OUTLIER_RATIO) / dimension, least_ratio)
     rises = logs - cores[labels]
-    errors, bottom, mode = background(rises, weights, variances, dimension)
-    if errors > c.BACKGROUND_ERRORS and mode > least_ratio:
-        level = np.median(logs[rises > bottom]) - (np.median(rises[rises > bottom]) - bottom)
+    filled = min(dimension, MOST_DIMENSIONS)
+    bend = _levelling(rises * filled, weights, variances, needs_valley=dimension > 3) / filled
+    if (beyond := rises > bend).any():
+        level = np.median(logs[beyond]) - (np.median(rises[beyond]) - bend)
         cutoffs = np.minimum(cutoffs, np.maximum(level, cores + least_ratio))
     return Limits(cores, cutoffs)
 
 
-def background(
-    rises: Floats, weights: Floats, variances: Floats, dimension: float
-) -> tuple[float, float, float]:
-    """The valley between the clusters and a second mode of the log spacings over their cores'."""
-    low, high = 0.3 / dimension, min(float(rises.max()), 12.0)
-    if high <= low:
-        return 0.0, 0.0, 0.0
-    return deepest_valley(
-        rises, weights, variances, low, high, LOG_DENSITY_BANDWIDTH / min(dimension, 8)
-    )
+def _levelling(falls: Floats, weights: Floats, variances: Floats, needs_valley: bool) -> float:
+    """How far below its cluster's core the log density's histogram is most surely convex, or inf."""
+    n_bins = int(DEEPEST_TAIL / BIN)
+    bins = (falls / BIN + 11).clip(0, n_bins).astype(np.int64)
+
+    def smoothed(masses: Floats) -> Floats:
+        histogram = np.bincount(bins, masses, n_bins + 1)[1:-1]
+        return gaussian_filter1d(histogram, SMOOTHING / BIN, mode="constant")
+
+    # Half an observation in every window keeps the logs of empty ones finite.
+    window, unit = 2 * np.sqrt(np.pi) * SMOOTHING / BIN, np.min(variances / weights)
+    sums = window * smoothed(weights) + unit / 2
+    logs, noise = np.log(sums), (window * smoothed(variances) + unit**2 / 2) / sums**2
+    best, place = c.BACKGROUND_ERRORS, np.inf
+    for left, right in product(np.rint(np.array(REACHES) / BIN).astype(int), repeat=2):
+        at, share = np.arange(10 + left, n_bins - 1 - right), left / (left + right)
+        chord = (1 - share) * logs[at - left] + share * logs[at + right]
+        depths = (np.minimum(logs[at - left], logs[at + right]) if needs_valley else chord) - logs[at]
+        spread = (1 - share) ** 2 * noise[at - left] + share**2 * noise[at + right]
+        errors = depths / np.sqrt(spread + noise[at] * np.exp(-depths.clip(0) / 2))
+        errors[(depths < c.BACKGROUND_DEPTH) | (noise[at + right] > 1 / 5)] = 0
+        if errors.max() > best:
+            best, place = errors.max(), (at[errors.argmax()] - 9.5) * BIN
+    return place

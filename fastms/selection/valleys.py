@@ -1,7 +1,5 @@
 """The deepest valley among values on a line, in the standard errors of the cluster tree."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from fastms._types import Floats
@@ -12,15 +10,9 @@ BINS_A_BANDWIDTH = 3
 TAPS = np.exp(-((np.arange(-12, 13) / BINS_A_BANDWIDTH) ** 2) / 2)
 
 
-class Valley(NamedTuple):
-    errors: float
-    place: float
-    higher_mode: float  # the highest at a greater value
-
-
 def deepest_valley(
     values: Floats, weights: Floats, variances: Floats, low: float, high: float, bandwidth: float
-) -> Valley:
+) -> float:
     """The one between `low` and `high` that lies farthest below the lower of its two sides."""
     margin, width = 0.7 * (high - low) + 3 * bandwidth, bandwidth / BINS_A_BANDWIDTH
     start, n_bins = low - margin, int((high - low + 2 * margin) / width) + 1
@@ -39,6 +31,4 @@ def deepest_valley(
     logs = np.log([sums[[peak, bottom]], squares[[peak, bottom]]]) - log_unit
     logs[0, 1] = max(logs[0, 1], logs[0, 0] - DEEPEST_FALL)
     span2 = np.array([((peak - bottom) / BINS_A_BANDWIDTH) ** 2 + 1])
-    errors = float(standard_errors(logs[:, :1], logs[:, 1:], span2)[0])
-    higher = bottom + int(np.argmax(sums[bottom:]))
-    return Valley(errors, start + (bottom + 0.5) * width, start + (higher + 0.5) * width)
+    return float(standard_errors(logs[:, :1], logs[:, 1:], span2)[0])
