@@ -28,9 +28,7 @@ UNTESTED = -1.0
 
 
 class Agglomeration:
-    def __init__(self, points: Floats, weights: Floats, observation: Floats, errors: float) -> None:
-        """A valley keeps two groups apart if it has more standard `errors` than this."""
-        self.least_errors = errors
+    def __init__(self, points: Floats, weights: Floats, observation: Floats) -> None:
         k = int(np.clip(0.7 * np.sqrt(len(points)), 2, c.NEIGHBOURS))
         # A point that holds a whole neighbourhood of observations is repeated to fill one.
         copies = np.where(weights > (k + 1.5) * observation, k + 2, 1)
@@ -78,7 +76,7 @@ class Agglomeration:
         centres, masses = group_means(groups, self.points, self.weights)
         live, pairs, margins = np.ones(len(links), bool), [], []
         errors = np.full(links.shape, UNTESTED)
-        least = np.sqrt(max(self.least_errors**2 + 2 * extra_evidence, 0))
+        least = np.sqrt(max(c.PROJECTED_ERRORS**2 + 2 * extra_evidence, 0))
         firmness = links / np.sqrt(np.outer(volumes, volumes))
         free = firmness.copy()  # less the pairs that a valley keeps apart
         while len(pairs) < len(links) - 1:
@@ -129,8 +127,7 @@ class Agglomeration:
         widths = {max(share * np.sqrt(np.prod(spreads)), gap / 24) for share in BANDWIDTHS}
         weights = self.weights[rows], self.variances[rows]
         errors = max(
-            deepest_valley(values, *weights, middles[0], middles[1], width)
-            for width in widths
+            deepest_valley(values, *weights, middles[0], middles[1], width) for width in widths
         )
         return errors * self._credit(groups, own, other) if errors > 1 else errors
 

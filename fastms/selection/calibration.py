@@ -4,7 +4,7 @@
 """
 
 # The evidence that a first split needs, in nats, and the standard errors of a projected valley.
-FIRST_EVIDENCE = 1.0
+FIRST_EVIDENCE = 1.85
 PROJECTED_ERRORS = 2.6
 BACKGROUND_ERRORS = 5.5
 # Significances are scaled so that a split at exactly the threshold has this one.
@@ -22,7 +22,6 @@ SURE_MARGIN = 5.0
 LATER_EVIDENCE = 1.5
 CONVEX_BEND, BENT_COST, LONG_COST = 0.28, 2.8, 2.0
 GAP_FALL, GAP_EVIDENCE = 2.2, 6.0  # a valley this deep, in log density, is a gap
-PROJECTED_BEND, PART_ERRORS = 0.45, 2.3
 
 # Columns whose spreads differ by more are also tried, or are taken, in units of their spreads.
 UNEQUAL_SPREADS, UNRELATED_SPREADS = 2.5, 5.0

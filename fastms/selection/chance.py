@@ -35,7 +35,9 @@ def surprises(modes: Modes, is_even: bool) -> tuple[Floats, float]:
     scale *= np.exp(-c.DIMENSION_POWER * (max(modes.dimension, c.LEAST_DIMENSION) - 1))
     scale *= (c.AXIS_SCALE if modes.layer.is_axis else 1) * (c.EVEN_SCALE if is_even else 1)
     least = -np.log(windows / WINDOWS_A_MODE)
-    return (modes.errors / 3) ** c.ERROR_POWER * modes.borders**c.BORDER_POWER / scale + least, least
+    return (
+        modes.errors / 3
+    ) ** c.ERROR_POWER * modes.borders**c.BORDER_POWER / scale + least, least
 
 
 def judge(surprise: Floats, least: float) -> Verdict:
@@ -48,7 +50,9 @@ def judge(surprise: Floats, least: float) -> Verdict:
     count = int(totals.argmax()) + 1
     # Each sure mode counts alike, so that one deep valley does not outweigh several clear ones.
     clarity = np.minimum(margins[:count], c.SURE_MARGIN).sum() + leads[count - 1] / 2
-    return Verdict(float(evidence), float(clarity + 1e-3 * evidence), order[:count], margins[:count])
+    return Verdict(
+        float(evidence), float(clarity + 1e-3 * evidence), order[:count], margins[:count]
+    )
 
 
 def best_verdict(

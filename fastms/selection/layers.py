@@ -146,7 +146,9 @@ class Layers:
             for bandwidth in AXIS_BANDWIDTHS:
                 yield Layer(points, bandwidth, np.arange(len(rows)), 0, is_axis=True)
 
-    def _falling(self, points: Floats, radii: Floats, counts: Floats, step: float) -> Iterator[Layer]:
+    def _falling(
+        self, points: Floats, radii: Floats, counts: Floats, step: float
+    ) -> Iterator[Layer]:
         """From the scale of the part, or of its sparsest few rows, to that of its densest."""
         order = np.argsort(radii)
         below = np.cumsum(counts[order])
@@ -171,7 +173,11 @@ class Layers:
         yield self.units
         if _ratio((spreads * self.units)[varying]) > c.UNEQUAL_SPREADS:
             is_even = _ratio(spreads[varying]) < 1.5
-            yield unstretched if is_even else spreads.max() / np.where(varying, spreads, spreads.max())
+            yield (
+                unstretched
+                if is_even
+                else spreads.max() / np.where(varying, spreads, spreads.max())
+            )
 
 
 def _ratio(spreads: Floats) -> float:

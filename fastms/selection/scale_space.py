@@ -1,26 +1,23 @@
 """The search up to three dimensions: split at the clearest scale, then search each part again.
 
 Gaps are split first, so that a long thin cluster is alone by the time that its chance dips are
-judged. A small part that is nearly convex and shows no valley to a round kernel gets one more
-test, in projection, which pools the whole of a border.
+judged.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from fastms.selection.agglomeration import Agglomeration
 from fastms._types import Floats, Indices
 from fastms.modes.graphs import highest_forest
 from fastms.selection import calibration as c
 from fastms.selection import chance
-from fastms.selection.layers import Layers, Modes, Shape
+from fastms.selection.layers import Layers, Shape
 from fastms.selection.partition import Partition, Request
 from fastms.tree.crossings import crossings
 from fastms.tree.landmarks import Landmarks
 
 LEAST_FORCED_SHARE = 0.1  # of a part, beside its largest piece, in a split that `n_clusters` forces
-PROJECTED_ROWS, MOST_PROJECTED_PARTS = range(50, 1000), 40
 
 
 class Split(NamedTuple):
@@ -65,23 +62,14 @@ class ScaleSpace(Layers):
             margin, modes, verdict = chance.best_verdict(layers, shape, needed, is_even)
             split = Split(rows, margin, np.zeros(len(rows), np.int64), np.zeros(1))
             if modes and verdict and (margin > 0 or forced):
-                margins = verdict.margins.clip(1e-6) if margin > 0 else verdict.margins.clip(max=margin)
+                margins = (
+                    verdict.margins.clip(1e-6) if margin > 0 else verdict.margins.clip(max=margin)
+                )
                 labels = modes.labels(verdict.modes)
                 margins = np.pad(margins, (0, labels.max() - len(margins)), "maximum")
                 split = Split(rows, margin, labels, np.append(np.inf, margins))
-            is_small = len(rows) in PROJECTED_ROWS and len(parts) <= MOST_PROJECTED_PARTS
-            if margin <= 0 and is_small and self.is_plain and shape.bend < c.PROJECTED_BEND and shape.length < 2:
-                split = self._projected(rows, needed) or split
             splits.append(self._balanced(split, shape) if forced and split.margin <= 0 else split)
         return splits
-
-    def _projected(self, rows: Indices, needed: float) -> Split | None:
-        ones = np.ones(len(rows))
-        found = Agglomeration(self.points[rows], ones, ones, c.PART_ERRORS).search(Request())
-        if not len(found.links):
-            return None
-        margin = (found.significances[0] ** 2 - c.SIGNIFICANCE**2) / 2
-        return Split(rows, margin, found.labels, np.full(len(found.links) + 1, margin))
 
     def _balanced(self, split: Split, shape: Shape) -> Split:
         """The same, if it parts more than strays. Otherwise halves along the longest axis."""

@@ -9,11 +9,11 @@ from fastms.core import compiled, tuning
 from fastms.data.groups import group_means, group_weights
 from fastms.data.sample import Sample
 from fastms.data.source import Source
-from fastms.selection import calibration, sampling, ties
+from fastms.selection import sampling, ties
 from fastms.selection.agglomeration import Agglomeration
 from fastms.selection.coordinates import Coordinates, choose_coordinates
-from fastms.selection.partition import Partition, Request
 from fastms.selection.layers import FINEST_GRID_SCALE, NEIGHBOURS
+from fastms.selection.partition import Partition, Request
 from fastms.selection.scale_space import ScaleSpace
 from fastms.selection.spacing import Neighbourhoods
 from fastms.selection.strength import Anchors, group_quantiles, limits
@@ -95,7 +95,7 @@ def draw_landmarks(
 def searcher_for(marks: Landmarks, coordinates: Coordinates) -> ScaleSpace | Agglomeration:
     arguments = marks.points, marks.weights, marks.observation
     if marks.points.shape[1] > 3 and len(marks.points) > 3:
-        return Agglomeration(*arguments, calibration.PROJECTED_ERRORS)
+        return Agglomeration(*arguments)
     units = coordinates.finite_units if coordinates.axes is None else np.ones(marks.points.shape[1])
     return ScaleSpace(*arguments, units, ties.grid_steps(marks.points))
 

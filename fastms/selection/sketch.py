@@ -80,7 +80,17 @@ def sketch(
     firsts = np.searchsorted(_layers(nodes[peaks]), np.arange(len(windows) + 1))
     errors[firsts[:-1]] = 0
     borders = _borders(merges, basins[edges], edge_heights)
-    return Sketch(basins[places], firsts, merges.sides, merges.parents, errors, falls, borders, windows, dimensions)
+    return Sketch(
+        basins[places],
+        firsts,
+        merges.sides,
+        merges.parents,
+        errors,
+        falls,
+        borders,
+        windows,
+        dimensions,
+    )
 
 
 def _sums(sample: Sample, points: Floats, order: int) -> Sums:

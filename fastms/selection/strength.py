@@ -121,7 +121,9 @@ def _levelling(falls: Floats, weights: Floats, variances: Floats, needs_valley: 
     for left, right in product(np.rint(np.array(REACHES) / BIN).astype(int), repeat=2):
         at, share = np.arange(10 + left, n_bins - 1 - right), left / (left + right)
         chord = (1 - share) * logs[at - left] + share * logs[at + right]
-        depths = (np.minimum(logs[at - left], logs[at + right]) if needs_valley else chord) - logs[at]
+        depths = (np.minimum(logs[at - left], logs[at + right]) if needs_valley else chord) - logs[
+            at
+        ]
         spread = (1 - share) ** 2 * noise[at - left] + share**2 * noise[at + right]
         errors = depths / np.sqrt(spread + noise[at] * np.exp(-depths.clip(0) / 2))
         errors[(depths < c.BACKGROUND_DEPTH) | (noise[at + right] > 1 / 5)] = 0
