@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
 
 from fastms import KernelDensity
-from fastms.core import compiled
+from fastms.core import compiled, tuning
 from fastms.engines.scaled_lattice import ScaledLatticeEngine
 from tests import reference
 from tests.samples import SCALES, with_scales
@@ -47,8 +47,9 @@ def test_kdtree_keeps_the_contract(kernel, d, kind, exact):
 
 @pytest.mark.parametrize("kind", SCALES)
 @pytest.mark.parametrize(("d", "h"), [(1, 0.2), (2, 0.3), (3, 1.5)])
-def test_lattice_keeps_the_contract(d, h, kind):
-    X, scales = with_scales(kind, 40_000, d)
+def test_lattice_keeps_the_contract(d, h, kind, monkeypatch):
+    monkeypatch.setattr(tuning, "TREE_QUERY", 1e9)
+    X, scales = with_scales(kind, 10_000, d)
     kde = KernelDensity(h).fit(X, sample_scale=scales)
     assert isinstance(kde.standardised().engines.choose(len(X)), ScaledLatticeEngine)
     Q = queries(X, scales, h, 2000)
