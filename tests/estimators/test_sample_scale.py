@@ -58,7 +58,10 @@ def test_localisations_cluster_at_their_own_precisions():
     order = np.random.default_rng(0).permutation(len(data["X"]))
     X, scales = data["X"][order].astype(float), data["sigma_xy"][order].astype(float)
     model = ModalClustering(5.0).fit(X, sample_scale=scales)
-    assert share_at_their_modes(model, X, scales, 400) >= 0.999
+    exact = KernelDensity(5.0, exact=True).fit(X, sample_scale=scales)
+    ends = fastms.gradient_lines(exact, X).ends  # plain mean shift, from every row
+    assert_allclose(ends[:50], reference.climb(X, X[:50], 5.0, scales=scales), rtol=0, atol=1e-2)
+    assert np.mean(np.linalg.norm(model.modes_[model.basins_] - ends, axis=1) < 0.05) >= 0.999
     expected = reference.values(X, X[:50], 5.0, scales=scales).log_density
     assert_allclose(model.density_.score_samples(X)[:50], expected, rtol=0, atol=1e-4)
 
