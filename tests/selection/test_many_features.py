@@ -1,0 +1,79 @@
+"""The default above three dimensions."""
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_digits, load_iris, make_blobs
+from sklearn.decomposition import PCA
+from sklearn.metrics import adjusted_rand_score
+from sklearn.preprocessing import scale
+
+from bench.single_clusters import MANY_FEATURES, draw
+from fastms import ModalClustering
+from tests.samples import public
+from tests.selection.test_scales import assert_groups, is_whole, labels
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_twenty_rows_in_twenty_thousand(seed):
+    X = np.random.default_rng(seed).normal(size=(20_000, 8))
+    X[:10_000, 0] += 8
+    X[-20:, 1] += 10
+    found = labels(X)
+    assert_groups(found, 10_000, 9980, 20)
+    assert (found[-20:] == 2).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_valley_in_one_column_of_ten(seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(2000, 10))
+    X[:, 3] = random.normal(np.repeat([-1, 1], 1000), 0.05)
+    assert_groups(labels(X), 1000, 1000)
+
+
+def test_twelve_overlapping_clusters_are_real_ones():
+    X, truth = make_blobs(1000, 50, centers=12, cluster_std=11, random_state=0)
+    found = labels(X, n_clusters=12)
+    assert found.max() == 11
+    assert adjusted_rand_score(truth, found) > 0.87
+
+
+def test_principal_components_do_as_well_as_raw_vectors():
+    stored = public("measured/docstrings_minilm")
+    X, truth = stored["X"].astype(float), stored["y"]
+    components = PCA(50, svd_solver="full").fit_transform(X)
+    raw, reduced = (adjusted_rand_score(truth, labels(Z, n_clusters=12)) for Z in (X, components))
+    assert reduced > raw - 0.02 > 0.1
+
+
+def test_three_clusters_of_standardised_iris_keep_setosa_whole():
+    found = labels(scale(load_iris().data), n_clusters=3)
+    assert found.max() == 2
+    assert np.bincount(found[:50] + 1).max() >= 49
+    assert found[0] not in found[50:]
+
+
+def test_raw_digits():
+    X, truth = load_digits(return_X_y=True)
+    assert adjusted_rand_score(truth, labels(X)) > 0.75
+
+
+def test_rare_cells():
+    stored = public("real/cyto_cytof_flu")
+    found = labels(np.arcsinh(stored["X"] / 5))
+    for name in "pDC", "Basophils":
+        own = stored["y"] == list(stored["names"]).index(name)
+        cluster = found == np.bincount(found[own & (found >= 0)]).argmax()
+        assert 2 * (own & cluster).sum() / (own.sum() + cluster.sum()) > 0.7
+
+
+def test_97_in_100_single_clouds_are_whole():
+    samples = (draw(kind, n, seed=7) for kind in MANY_FEATURES for n in (100, 1000, 15_000))
+    assert np.mean([is_whole(labels(X)) for X in samples]) >= 0.97
+
+
+def test_the_density_sees_every_direction():
+    X = np.random.default_rng(0).normal(size=(2000, 30))
+    X[:1000, 0] += 10
+    density = ModalClustering().fit(X).density_
+    assert density.score_samples(20 * np.eye(30)[1:]).max() < density.score_samples(X).min() - 10
