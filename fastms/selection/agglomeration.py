@@ -162,7 +162,7 @@ class Agglomeration:
         if not len(border := np.concatenate(crossing)):
             return 1.0
         log_radius = self.log_radii[border].mean()
-        distance = np.linalg.norm(self.points[own].mean(axis=0) - self.points[other].mean(axis=0))
+        distance = np.linalg.norm(np.subtract(*(np.median(self.points[rows], axis=0) for rows in (own, other))))
         if np.exp(log_radius) > RESOLVED * distance:
             return 1.0
         inner = max(np.median(self.log_radii[own]), np.median(self.log_radii[other]))

@@ -24,6 +24,12 @@ ACTIVE_RADIUS = 6.0  # in bandwidths; a row whose neighbours are farther is left
 FINEST_GRID_SCALE = 0.6  # in steps of a rounded column
 AXIS_BANDWIDTHS = 0.42, 0.3, 0.21  # in standard deviations
 LEAST_ERRORS = 0.3
+COARSE_CELLS = 2500  # about; a layer with more is fine
+
+
+class Part(NamedTuple):
+    rows: Indices
+    units: Floats  # the factors of the columns that count as the data's own
 
 
 class Shape(NamedTuple):
@@ -37,6 +43,7 @@ class Layer(NamedTuple):
     bandwidth: float
     rows: Indices  # that it holds
     coarser: int  # how many layers back to read the dimension, where thick curves look thin
+    units: Floats
     is_axis: bool = False
 
 
@@ -88,18 +95,18 @@ class Layers:
         self.k = int(np.clip(np.log2(len(points)) - 3, 2, NEIGHBOURS))
         self.radii = self.near.radii(self.k, self.counts)
 
-    def measure(self, parts: list[Indices]) -> list[tuple[Shape, list[Modes]]]:
-        """One sketch serves every layer of every part."""
-        measured: list[tuple[Shape, list[Modes]]] = [(self._shape(rows), []) for rows in parts]
+    def measure(self, parts: list[Part], fine: bool) -> list[tuple[Shape, list[Modes]]]:
+        """One sketch serves the coarse layers of every part, or all its layers."""
+        measured: list[tuple[Shape, list[Modes]]] = [(self._shape(rows), []) for rows, _ in parts]
         layers = [
             (number, layer)
-            for number, rows in enumerate(parts)
-            for layer in self._layers(rows, measured[number][0])
+            for number, part in enumerate(parts)
+            for layer in self._layers(part, measured[number][0], fine)
         ]
         if not layers:
             return measured
         sizes = [len(layer.rows) for _, layer in layers]
-        rows = np.concatenate([parts[part][layer.rows] for part, layer in layers])
+        rows = np.concatenate([parts[part].rows[layer.rows] for part, layer in layers])
         points = np.concatenate([each.points[each.rows] / each.bandwidth for _, each in layers])
         weights = (None, None) if self.is_plain else (self.weights[rows], self.variances[rows])
         found = sketch(points, np.repeat(np.arange(len(layers)), sizes), *weights)
@@ -130,24 +137,30 @@ class Layers:
         bend = np.log(2 * np.pi * np.e * variances).sum() / 2 - entropy
         return Shape(float(bend), float(np.log(variances[-1] / variances[0]) / 2), along)
 
-    def _layers(self, rows: Indices, shape: Shape) -> Iterator[Layer]:
-        counts = self.counts[rows]
+    def _layers(self, part: Part, shape: Shape, fine: bool) -> Iterator[Layer]:
+        rows, counts = part.rows, self.counts[part.rows]
         if len(rows) < 2 or counts.sum() < 2 * self.k + 2:
             return
         own = self.points[rows] - np.median(self.points[rows], axis=0)
-        for stretch in self._stretches(own):
+        for stretch in self._stretches(own, part.units):
             points, radii = own * stretch, self.radii[rows]
             if np.ptp(stretch):
                 radii = Neighbourhoods(points, self.k).radii(self.k, counts)
-            yield from self._falling(points, radii, counts, (self.steps * stretch).max())
+            for layer in self._falling(points, radii, counts, stretch):
+                if not fine and self._is_fine(radii[layer.rows] / layer.bandwidth):
+                    break
+                yield layer
         if shape.bend < c.CONVEX_BEND and shape.length < np.inf and not self.steps.any():
             points = np.zeros(own.shape)
             points[:, 0] = shape.along
             for bandwidth in AXIS_BANDWIDTHS:
-                yield Layer(points, bandwidth, np.arange(len(rows)), 0, is_axis=True)
+                yield Layer(points, bandwidth, np.arange(len(rows)), 0, part.units, is_axis=True)
+
+    def _is_fine(self, radii: Floats) -> bool:
+        return len(radii) > COARSE_CELLS and (radii.clip(max=1) ** self.near.dimension).sum() > COARSE_CELLS
 
     def _falling(
-        self, points: Floats, radii: Floats, counts: Floats, step: float
+        self, points: Floats, radii: Floats, counts: Floats, stretch: Floats
     ) -> Iterator[Layer]:
         """From the scale of the part, or of its sparsest few rows, to that of its densest."""
         order = np.argsort(radii)
@@ -156,28 +169,24 @@ class Layers:
         densest, sparsest = radii[order[np.searchsorted(below, ranks)]]
         own = 0.6 * np.median(np.sqrt(np.einsum("ij,ij->i", points, points)))
         bandwidth, number, n_before = max(own, sparsest / 2), 0, 0
-        while bandwidth > max(densest / 1.1, FINEST_GRID_SCALE * step):
+        while bandwidth > max(densest / 1.1, FINEST_GRID_SCALE * (self.steps * stretch).max()):
             rows = np.flatnonzero(radii < ACTIVE_RADIUS * bandwidth)
-            yield Layer(points, bandwidth, rows, min(number, 2))
+            yield Layer(points, bandwidth, rows, min(number, 2), stretch)
             # Between the scales of far outliers and of the rest, there is nothing to see.
             bandwidth /= 16 if len(rows) == n_before and bandwidth > 30 * own else SCALE_STEP
             number, n_before = number + 1, len(rows)
 
-    def _stretches(self, points: Floats) -> Iterator[Floats]:
+    def _stretches(self, points: Floats, units: Floats) -> Iterator[Floats]:
         """The factors of the columns in each view."""
         ordered, trim = np.sort(points, axis=0), len(points) // 20
         spreads, unstretched = ordered[-1 - trim] - ordered[trim], np.ones(points.shape[1])
         if (varying := spreads > 0).sum() < 2:
             yield unstretched
             return
-        yield self.units
-        if _ratio((spreads * self.units)[varying]) > c.UNEQUAL_SPREADS:
-            is_even = _ratio(spreads[varying]) < 1.5
-            yield (
-                unstretched
-                if is_even
-                else spreads.max() / np.where(varying, spreads, spreads.max())
-            )
+        yield units
+        if _ratio((spreads * units)[varying]) > c.UNEQUAL_SPREADS:
+            own = spreads.max() / np.where(varying, spreads, spreads.max())
+            yield unstretched if own.max() < 1.5 else own
 
 
 def _ratio(spreads: Floats) -> float:

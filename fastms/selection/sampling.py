@@ -66,8 +66,13 @@ def landmarks(
     rows, keys, complete = draw(source, size + 1, dense)
     if complete:
         return rows, np.ones(rows.n)
-    rows = rows.take(np.arange(size))
-    thinning = 1 / np.minimum(keys[-1] * dense.boosts(rows.points), 1)
+    # Heavy tails would take every place, so half as many are also drawn without favour.
+    plain = first if size // 2 < first.rows.n else draw(source, size // 2 + 1)
+    even, favoured = plain.keys[size // 2], keys[-1]
+    others = plain.rows.take(np.flatnonzero(plain.keys < even))
+    missed = plain.keys[: others.n] / dense.boosts(others.points) >= favoured
+    rows = Sample.joined([rows.take(np.flatnonzero(keys < favoured)), others.take(np.flatnonzero(missed))])
+    thinning = 1 / (favoured * dense.boosts(rows.points)).clip(even, 1)
     points = coordinates.of(rows.points)
     if points.shape[1] > 3:
         return Sample(rows.points, rows.all_weights() * thinning), thinning
@@ -77,9 +82,8 @@ def landmarks(
 
 
 def _weigh(coordinates: Coordinates, points: Floats, block: Sample) -> Floats:
-    nearest = compiled.nearest(compiled.KDTree(points, summed=False), coordinates.of(block.points))[
-        0
-    ]
+    kdtree = compiled.KDTree(points, summed=False)
+    nearest = compiled.nearest(kdtree, coordinates.of(block.points))[0]
     return group_weights(nearest, block.weights, len(points))
 
 

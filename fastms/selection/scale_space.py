@@ -12,7 +12,7 @@ from fastms._types import Floats, Indices
 from fastms.modes.graphs import highest_forest
 from fastms.selection import calibration as c
 from fastms.selection import chance
-from fastms.selection.layers import Layers, Shape
+from fastms.selection.layers import COARSE_CELLS, Layers, Modes, Part, Shape
 from fastms.selection.partition import Partition, Request
 from fastms.tree.crossings import crossings
 from fastms.tree.landmarks import Landmarks
@@ -22,6 +22,7 @@ LEAST_FORCED_SHARE = 0.1  # of a part, beside its largest piece, in a split that
 
 class Split(NamedTuple):
     rows: Indices
+    units: Floats  # in which it was seen, and in which its pieces are searched
     margin: float  # its evidence, less what is needed
     labels: Indices
     margins: Floats  # for each label
@@ -30,7 +31,7 @@ class Split(NamedTuple):
 class ScaleSpace(Layers):
     def search(self, request: Request) -> Partition:
         n = len(self.points)
-        labels, n_parts, parts = np.zeros(n, np.int64), 1, [np.arange(n)]
+        labels, n_parts, parts = np.zeros(n, np.int64), 1, [Part(np.arange(n), self.units)]
         refused: list[Split] = []
         # After each round: every row's part, and the margin of the split that made that part.
         history: list[tuple[Indices, Floats]] = []
@@ -50,26 +51,30 @@ class ScaleSpace(Layers):
                 margins[rows] = split.margins[own] + request.extra_evidence
                 n_parts += len(split.margins) - 1
                 order = np.argsort(own, kind="stable")
-                parts += np.split(rows[order], np.cumsum(np.bincount(own))[:-1])
+                pieces = np.split(rows[order], np.cumsum(np.bincount(own))[:-1])
+                parts += [Part(piece, split.units) for piece in pieces]
             history.append((labels.copy(), margins))
         return self._linked(labels, history)
 
-    def splits(self, parts: list[Indices], needed: float, forced: bool = False) -> list[Split]:
-        """The best split of each part. One that falls short has labels only if it may be `forced`."""
-        is_even = self.is_plain and self.near.are_evenly_spaced
-        splits = []
-        for rows, (shape, layers) in zip(parts, self.measure(parts), strict=True):
-            margin, modes, verdict = chance.best_verdict(layers, shape, needed, is_even)
-            split = Split(rows, margin, np.zeros(len(rows), np.int64), np.zeros(1))
-            if modes and verdict and (margin > 0 or forced):
-                margins = (
-                    verdict.margins.clip(1e-6) if margin > 0 else verdict.margins.clip(max=margin)
-                )
-                labels = modes.labels(verdict.modes)
-                margins = np.pad(margins, (0, labels.max() - len(margins)), "maximum")
-                split = Split(rows, margin, labels, np.append(np.inf, margins))
-            splits.append(self._balanced(split, shape) if forced and split.margin <= 0 else split)
+    def splits(self, parts: list[Part], needed: float, forced: bool = False) -> list[Split]:
+        """The best of each part. One that falls short has labels only if it may be `forced`."""
+        splits = [self._split(part, *seen, needed, forced) for part, seen in zip(parts, self.measure(parts, False), strict=True)]
+        # The fine layers of a large part are costly, so they wait while a coarse split is sure.
+        unsure = [number for number, split in enumerate(splits) if len(split.rows) > COARSE_CELLS and split.margin < c.GAP_EVIDENCE]
+        for number, seen in zip(unsure, self.measure([parts[each] for each in unsure], True), strict=True):
+            splits[number] = self._split(parts[number], *seen, needed, forced)
         return splits
+
+    def _split(self, part: Part, shape: Shape, layers: list[Modes], needed: float, forced: bool) -> Split:
+        is_even = self.is_plain and self.near.are_evenly_spaced
+        margin, modes, verdict = chance.best_verdict(layers, shape, needed, is_even)
+        split = Split(*part, margin, np.zeros(len(part.rows), np.int64), np.zeros(1))
+        if modes and verdict and (margin > 0 or forced):
+            labels = modes.labels(verdict.modes)
+            margins = verdict.margins.clip(*((1e-6, None) if margin > 0 else (None, margin)))
+            margins = np.pad(margins, (0, labels.max() - len(margins)), "maximum")
+            split = Split(part.rows, modes.layer.units, margin, labels, np.append(np.inf, margins))
+        return self._balanced(split, shape) if forced and margin <= 0 else split
 
     def _balanced(self, split: Split, shape: Shape) -> Split:
         """The same, if it parts more than strays. Otherwise halves along the longest axis."""
@@ -80,7 +85,7 @@ class ScaleSpace(Layers):
         # These rank below every valley, and the widest part comes first.
         scatter = self.points[rows].var(axis=0).sum() * len(rows) / np.median(self.radii) ** 2
         margin = -100 - 1 / np.log(2 + scatter)
-        return Split(rows, margin, (along > 0).astype(np.int64), np.array([np.inf, margin]))
+        return Split(rows, split.units, margin, (along > 0).astype(np.int64), np.array([np.inf, margin]))
 
     def _linked(self, labels: Indices, history: list[tuple[Indices, Floats]]) -> Partition:
         """A link between neighbouring clusters has the margin of the split that parted them."""

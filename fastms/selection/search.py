@@ -24,6 +24,7 @@ class Landmarks(NamedTuple):
     points: Floats  # in the coordinates
     observation: Floats  # the weight of one observation, at each
     is_sample: bool
+    n_distinct: float  # about, among all the rows
 
     @property
     def weights(self) -> Floats:
@@ -55,13 +56,12 @@ def search(source: Source, request: Request) -> Found:
                 coordinates, marks, alone, anchors_for(marks, alone.labels), np.ones(1), size
             )
         searcher = searcher_for(marks, coordinates)
-        if may_grow and few_features and searcher.near.are_clumped:
-            size = most
-            continue
-        partition = searcher.search(request)
-        if not may_grow or tuning.LANDMARKS_A_CLUSTER * (len(partition.links) + 1) < size:
-            break
-        size = min(tuning.LANDMARK_GROWTH * size, most)
+        if not (may_grow and few_features and searcher.near.are_clumped):
+            partition = searcher.search(request)
+            if not may_grow or tuning.LANDMARKS_A_CLUSTER * (len(partition.links) + 1) < size:
+                break
+        size *= tuning.LANDMARK_GROWTH
+        size = min(size if 3 * size < marks.n_distinct else 4 * size, most)
     pieces = None if few_features or not marks.is_sample else searcher.own_pieces()
     anchors = anchors_for(marks, partition.labels, searcher.near, pieces)
     return Found(
@@ -89,7 +89,7 @@ def draw_landmarks(
     kept = np.unique(places, return_index=True)[1][-len(points) :]
     rows = Sample(rows.points[kept], group_weights(places, rows.weights))
     observation = ties.observation_weights(points, rows.all_weights(), thinning[kept])
-    return Landmarks(rows, points.copy(), observation, is_sample)
+    return Landmarks(rows, points.copy(), observation, is_sample, thinning.sum())
 
 
 def searcher_for(marks: Landmarks, coordinates: Coordinates) -> ScaleSpace | Agglomeration:
@@ -108,13 +108,12 @@ def anchors_for(
 ) -> Anchors:
     """The landmarks themselves, or the means of their `pieces`, which are fewer and less noisy."""
     points, weights, n = marks.points, marks.weights, len(labels)
-    variances = weights * marks.observation
     if near and pieces is not None:
         places = compiled.group_rows(np.column_stack([pieces, labels]).astype(np.float64))[1]
         means, own = group_means(places, points, weights)[0], np.empty(places.max() + 1, np.int64)
         own[places] = labels
         gaps = np.sqrt(compiled.nearest(compiled.KDTree(means), points)[1])
-        bounds = limits(labels, gaps, weights, variances, near.dimension)
+        bounds = limits(labels, gaps, weights, near.dimension)
         return Anchors(means, own, np.zeros(len(own)), np.ones(len(own)), *bounds)
     if n == 1:
         return Anchors(points, labels, np.ones(1), np.ones(1), np.zeros(1), np.full(1, np.inf))
@@ -128,13 +127,10 @@ def anchors_for(
             k + 1
         )
         rates = (marks.observation.min() / stood_for) ** (1 / near.dimension)
-    return Anchors(
-        points,
-        labels,
-        radii * rates,
-        rates,
-        *limits(labels, radii * rates, weights, variances, near.dimension),
-    )
+    # Rounding crowds some rows together and leaves others apart.
+    step = ties.grid_steps(points).max()
+    bounds = limits(labels, radii * rates, weights, near.dimension, step)
+    return Anchors(points, labels, radii * rates, rates, *bounds)
 
 
 def _rank(n: int) -> int:

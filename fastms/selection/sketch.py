@@ -144,14 +144,17 @@ def _edges(
     pairs, lengths2 = np.column_stack([rows, near[rows, ranks]]), gaps2[rows, ranks]
     found = [best(pairs, lengths2)[0]]
     groups = components(basins[pairs[lengths2 < LONGEST_HOP**2]], int(basins.max()) + 1)[basins]
-    asked = np.arange(len(nodes))
-    while len(asked):
-        labelled = compiled.LabelledPoints(nodes, groups)
-        *_, gaps, others = labelled.nearest(nodes[asked], 1.0, np.inf, LONGEST_EDGE)
-        asked, gaps, others = asked[others >= 0], gaps[others >= 0], others[others >= 0]
-        pairs, guesses = best(np.column_stack([asked, others]), gaps**2)
-        found.append(pairs)
-        joins = np.vstack([pairs, pairs[:, ::-1]])
+    pairs, gaps = np.arange(len(nodes)).repeat(2).reshape(-1, 2), np.zeros(len(nodes))
+    while len(pairs):
+        # A node's nearest outsider stays so until their groups join.
+        joined = np.flatnonzero(groups[pairs[:, 0]] == groups[pairs[:, 1]])
+        *_, gaps[joined], pairs[joined, 1] = compiled.LabelledPoints(nodes, groups).nearest(
+            nodes[pairs[joined, 0]], 1.0, np.inf, LONGEST_EDGE
+        )
+        pairs, gaps = pairs[pairs[:, 1] >= 0], gaps[pairs[:, 1] >= 0]
+        links, guesses = best(pairs, gaps**2)
+        found.append(links)
+        joins = np.vstack([links, links[:, ::-1]])
         joins = joins[best_of_each(groups[joins[:, 0]], np.tile(guesses, 2))]
         groups = components(groups[joins], int(groups.max()) + 1)[groups]
     edges = np.vstack(found)

@@ -39,12 +39,10 @@ class Neighbourhoods:
 
     @property
     def are_clumped(self) -> bool:
-        """Whether the nearest lie too near for the others, as in clusters of a few points."""
-        first, middle, last = np.log(self.gaps[:, [0, self.k // 2 - 1, -1]]).mean(axis=0)
-        ranks = digamma([1, self.k // 2, self.k])
-        return bool(
-            (middle - first) * (ranks[2] - ranks[1]) > 1.2 * (last - middle) * (ranks[1] - ranks[0])
-        )
+        """Whether they fill no whole number of dimensions, as in clusters of a few points."""
+        growth = np.log(self.gaps[:, -1] / self.gaps[:, 0]).mean()
+        filled = (digamma(self.k) - digamma(1)) / growth
+        return bool(filled < self.d and abs(filled / max(round(filled), 1) - 1) > 0.07)
 
     def radii(self, k: int, counts: Floats) -> Floats:
         """About the distance within which lie k other observations, if each point has `counts`."""

@@ -85,8 +85,9 @@ def group_quantiles(labels: Indices, values: Floats, weights: Floats, share: flo
 
 
 def limits(
-    labels: Indices, spacings: Floats, weights: Floats, variances: Floats, dimension: float
+    labels: Indices, spacings: Floats, weights: Floats, dimension: float, least: float = 0.0
 ) -> Limits:
+    """No spacing under the `least` makes noise."""
     logs = np.log(spacings.clip(1e-300))
     cores = group_quantiles(labels, logs, weights, CORE_QUANTILE)
     # Each point counts once here, or a heavy one would make noise of the rest of its cluster.
@@ -97,15 +98,15 @@ def limits(
     cutoffs = np.maximum(usual, cores) + max(np.log(c.OUTLIER_RATIO) / dimension, least_ratio)
     rises = logs - cores[labels]
     filled = min(dimension, MOST_DIMENSIONS)
-    bend = _levelling(rises * filled, weights, variances, needs_valley=dimension > 3) / filled
+    bend = _levelling(rises * filled, weights, needs_valley=dimension > 3) / filled
     if (beyond := rises > bend).any():
         level = np.median(logs[beyond]) - (np.median(rises[beyond]) - bend)
         cutoffs = np.minimum(cutoffs, np.maximum(level, cores + least_ratio))
-    return Limits(cores, cutoffs)
+    return Limits(cores, cutoffs.clip(np.log(least + 1e-300)))
 
 
-def _levelling(falls: Floats, weights: Floats, variances: Floats, needs_valley: bool) -> float:
-    """How far below its cluster's core the log density's histogram is most surely convex, or inf."""
+def _levelling(falls: Floats, weights: Floats, needs_valley: bool) -> float:
+    """How far below the cores the log density's histogram is most surely convex, or inf."""
     n_bins = int(DEEPEST_TAIL / BIN)
     bins = (falls / BIN + 11).clip(0, n_bins).astype(np.int64)
 
@@ -114,9 +115,9 @@ def _levelling(falls: Floats, weights: Floats, variances: Floats, needs_valley: 
         return gaussian_filter1d(histogram, SMOOTHING / BIN, mode="constant")
 
     # Half an observation in every window keeps the logs of empty ones finite.
-    window, unit = 2 * np.sqrt(np.pi) * SMOOTHING / BIN, np.min(variances / weights)
+    window, unit = 2 * np.sqrt(np.pi) * SMOOTHING / BIN, weights.min()
     sums = window * smoothed(weights) + unit / 2
-    logs, noise = np.log(sums), (window * smoothed(variances) + unit**2 / 2) / sums**2
+    logs, noise = np.log(sums), (window * smoothed(weights**2) + unit**2 / 2) / sums**2
     best, place = c.BACKGROUND_ERRORS, np.inf
     for left, right in product(np.rint(np.array(REACHES) / BIN).astype(int), repeat=2):
         at, share = np.arange(10 + left, n_bins - 1 - right), left / (left + right)

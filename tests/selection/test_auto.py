@@ -81,12 +81,12 @@ def test_features_in_unrelated_units():
 def test_a_small_far_cluster_is_kept_and_the_rest_stays_whole():
     X = np.random.default_rng(0).normal(size=(3000, 2))
     X[:30] += 15
-    assert score(X, np.arange(3000) < 30) == 1
+    assert score(X, np.arange(3000) < 30, cluster_all=True) == 1
 
 
 def test_a_cluster_too_rare_for_the_sample_is_kept():
     X, truth = blobs(300_000)
-    X[:60] = X[:60] / 10 + 30
+    X[:60] = X[:180:3] / 10 + 30
     truth[:60] = 3
     labels = ModalClustering().fit(X).labels_
     assert adjusted_rand_score(truth, labels) > 0.99

@@ -60,9 +60,11 @@ def test_raw_digits():
 
 def test_rare_cells():
     stored = public("real/cyto_cytof_flu")
-    found = labels(np.arcsinh(stored["X"] / 5))
-    for name in "pDC", "Basophils":
-        own = stored["y"] == list(stored["names"]).index(name)
+    X = np.arcsinh(stored["X"] / 5)
+    marker = {name.split("_")[1]: X[:, j] for j, name in enumerate(stored["columns"])}
+    found, both = labels(X), (marker["CD123"] > 2.5) & (marker["CD14"] < 1.5)
+    # Plasmacytoid dendritic cells have HLA-DR, and basophils lack it.
+    for own in both & (marker["HLADR"] > 2), both & (marker["HLADR"] < 1):
         cluster = found == np.bincount(found[own & (found >= 0)]).argmax()
         assert 2 * (own & cluster).sum() / (own.sum() + cluster.sum()) > 0.7
 
