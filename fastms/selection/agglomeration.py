@@ -8,7 +8,7 @@ it cannot make the valley itself.
 import numpy as np
 
 from fastms._types import Floats, Indices
-from fastms.core import threads
+from fastms.core import compiled, threads
 from fastms.data.groups import group_means
 from fastms.modes.graphs import components
 from fastms.selection import calibration as c
@@ -25,6 +25,7 @@ BANDWIDTHS = 0.27, 0.72  # of a projection, in the groups' standard deviations
 # Where neighbours are this near, beside the distance between two groups, they must show the valley.
 RESOLVED, LEAST_FALL = 0.2, 0.3
 UNTESTED = -1.0
+SETTLING_ROUNDS = 4
 
 
 class Agglomeration:
@@ -49,10 +50,19 @@ class Agglomeration:
     def search(self, request: Request) -> Partition:
         pairs, margins = self.merges(request.extra_evidence)
         n_pieces = len(pairs) + 1
-        n_merged = max(min(np.count_nonzero(margins <= 0), n_pieces - request.least_clusters), 0)
+        merged = margins <= 0
+        if (wanted := request.least_clusters - 1 - np.count_nonzero(~merged)) > 0:
+            undone = self._widest(pairs, merged, wanted)
+            margins[undone] = np.minimum(margins[undone], -1e-6) - np.arange(len(undone))
+            merged[undone] = False
+            order = np.concatenate(
+                [np.flatnonzero(merged), undone[::-1], np.flatnonzero(margins > 0)]
+            )
+            pairs, margins = pairs[order], margins[order]
+        n_merged = np.count_nonzero(merged)
         table = components(pairs[:n_merged], n_pieces)
         labels = table[self.pieces]
-        refined = voted(self.graph, labels, 3)
+        refined = self._settled(voted(self.graph, labels, 3))
         if len(np.unique(refined)) == table.max() + 1:
             labels = refined
         centres = group_means(labels, self.points, self.weights)[0]
@@ -63,6 +73,41 @@ class Agglomeration:
         labels[central] = np.arange(len(central))
         margins = np.maximum.accumulate(margins[n_merged:]) + request.extra_evidence
         return Partition(labels, central[table[pairs[n_merged:]]], chance.significances(margins))
+
+    def _widest(self, pairs: Indices, merged: np.ndarray, count: int) -> Indices:
+        """The merges to undo, from the last down, each time the one that added most scatter (Ward)."""
+        centres, masses = group_means(self.pieces, self.points, self.weights)
+        gains, last = np.empty(len(pairs)), np.full(len(masses), -1)
+        earlier = np.empty(pairs.shape, np.int64)
+        for number, pair in enumerate(pairs[merged]):
+            a, b = pair
+            gains[number] = np.square(centres[a] - centres[b]).sum() / (1 / masses[pair]).sum()
+            centres[a] = np.average(centres[pair], axis=0, weights=masses[pair])
+            masses[a] += masses[b]
+            earlier[number], last[a], last[b] = last[pair], number, -1
+        open_ones, undone = last[last >= 0].tolist(), []
+        while open_ones and len(undone) < count:
+            undone.append(max(open_ones, key=gains.__getitem__))
+            open_ones.remove(undone[-1])
+            open_ones += [number for number in earlier[undone[-1]] if number >= 0]
+        return np.array(undone, np.int64)
+
+    def _settled(self, labels: Indices) -> Indices:
+        """A point whose neighbours disagree takes the nearest centre, where centres are a guide.
+
+        They are for a cluster if they agree with nearly all those of its points that are not torn.
+        """
+        for _ in range(SETTLING_ROUNDS):
+            present, labels = np.unique(labels, return_inverse=True)
+            centres = group_means(labels, self.points, self.weights)[0]
+            nearest = compiled.nearest(compiled.KDTree(centres), self.points)[0]
+            is_torn = (labels[self.near.numbers] == labels[:, None]).mean(axis=1) < c.AGREEMENT
+            missed = np.bincount(labels, ~is_torn & (nearest != labels))
+            is_round = missed <= c.ROUND_MISSES * np.bincount(labels, ~is_torn)
+            labels = present[
+                np.where(is_torn & is_round[labels] & is_round[nearest], nearest, labels)
+            ]
+        return labels
 
     def own_pieces(self) -> Indices:
         """The piece of each point that was given."""
@@ -136,7 +181,7 @@ class Agglomeration:
         points, logs = self.points[rows], self.log_radii[rows]
         typical = np.where(side, logs[side].mean(), logs[~side].mean())
         weights = 1 / (1 + np.exp(2 * np.minimum(logs - typical, 100)) / 4)
-        points -= (points[side].mean(axis=0) + points[~side].mean(axis=0)) / 2
+        points -= group_means(side.astype(np.int64), points, weights)[0].mean(axis=0)
         values, (n, d) = np.empty(len(rows)), points.shape
         for half in 0, 1:
             fitted, own, shares = points[half::2], side[half::2], weights[half::2]
@@ -162,7 +207,9 @@ class Agglomeration:
         if not len(border := np.concatenate(crossing)):
             return 1.0
         log_radius = self.log_radii[border].mean()
-        distance = np.linalg.norm(np.subtract(*(np.median(self.points[rows], axis=0) for rows in (own, other))))
+        distance = np.linalg.norm(
+            np.subtract(*(np.median(self.points[rows], axis=0) for rows in (own, other)))
+        )
         if np.exp(log_radius) > RESOLVED * distance:
             return 1.0
         inner = max(np.median(self.log_radii[own]), np.median(self.log_radii[other]))

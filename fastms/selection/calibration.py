@@ -28,6 +28,8 @@ UNEQUAL_SPREADS, UNRELATED_SPREADS = 2.5, 5.0
 MOST_COMPONENTS = 40
 NEIGHBOURS = 10  # in the graph of many dimensions
 FIRM_LINK = 0.12  # groups that share this much of their links are merged without a test
+# A point with fewer of its neighbours in its cluster is torn; centres may miss this share of the rest.
+AGREEMENT, ROUND_MISSES = 0.75, 0.05
 
 # A far outlier is this many times sparser than all but a few rows of its cluster.
 OUTLIER_RATIO, OUTLIER_QUANTILE = 16.0, 0.93

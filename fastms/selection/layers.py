@@ -157,7 +157,10 @@ class Layers:
                 yield Layer(points, bandwidth, np.arange(len(rows)), 0, part.units, is_axis=True)
 
     def _is_fine(self, radii: Floats) -> bool:
-        return len(radii) > COARSE_CELLS and (radii.clip(max=1) ** self.near.dimension).sum() > COARSE_CELLS
+        return (
+            len(radii) > COARSE_CELLS
+            and (radii.clip(max=1) ** self.near.dimension).sum() > COARSE_CELLS
+        )
 
     def _falling(
         self, points: Floats, radii: Floats, counts: Floats, stretch: Floats

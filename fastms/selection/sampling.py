@@ -71,7 +71,9 @@ def landmarks(
     even, favoured = plain.keys[size // 2], keys[-1]
     others = plain.rows.take(np.flatnonzero(plain.keys < even))
     missed = plain.keys[: others.n] / dense.boosts(others.points) >= favoured
-    rows = Sample.joined([rows.take(np.flatnonzero(keys < favoured)), others.take(np.flatnonzero(missed))])
+    rows = Sample.joined(
+        [rows.take(np.flatnonzero(keys < favoured)), others.take(np.flatnonzero(missed))]
+    )
     thinning = 1 / (favoured * dense.boosts(rows.points)).clip(even, 1)
     points = coordinates.of(rows.points)
     if points.shape[1] > 3:

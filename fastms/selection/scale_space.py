@@ -58,14 +58,25 @@ class ScaleSpace(Layers):
 
     def splits(self, parts: list[Part], needed: float, forced: bool = False) -> list[Split]:
         """The best of each part. One that falls short has labels only if it may be `forced`."""
-        splits = [self._split(part, *seen, needed, forced) for part, seen in zip(parts, self.measure(parts, False), strict=True)]
+        splits = [
+            self._split(part, *seen, needed, forced)
+            for part, seen in zip(parts, self.measure(parts, False), strict=True)
+        ]
         # The fine layers of a large part are costly, so they wait while a coarse split is sure.
-        unsure = [number for number, split in enumerate(splits) if len(split.rows) > COARSE_CELLS and split.margin < c.GAP_EVIDENCE]
-        for number, seen in zip(unsure, self.measure([parts[each] for each in unsure], True), strict=True):
+        unsure = [
+            number
+            for number, split in enumerate(splits)
+            if len(split.rows) > COARSE_CELLS and split.margin < c.GAP_EVIDENCE
+        ]
+        for number, seen in zip(
+            unsure, self.measure([parts[each] for each in unsure], True), strict=True
+        ):
             splits[number] = self._split(parts[number], *seen, needed, forced)
         return splits
 
-    def _split(self, part: Part, shape: Shape, layers: list[Modes], needed: float, forced: bool) -> Split:
+    def _split(
+        self, part: Part, shape: Shape, layers: list[Modes], needed: float, forced: bool
+    ) -> Split:
         is_even = self.is_plain and self.near.are_evenly_spaced
         margin, modes, verdict = chance.best_verdict(layers, shape, needed, is_even)
         split = Split(*part, margin, np.zeros(len(part.rows), np.int64), np.zeros(1))
@@ -85,7 +96,9 @@ class ScaleSpace(Layers):
         # These rank below every valley, and the widest part comes first.
         scatter = self.points[rows].var(axis=0).sum() * len(rows) / np.median(self.radii) ** 2
         margin = -100 - 1 / np.log(2 + scatter)
-        return Split(rows, split.units, margin, (along > 0).astype(np.int64), np.array([np.inf, margin]))
+        return Split(
+            rows, split.units, margin, (along > 0).astype(np.int64), np.array([np.inf, margin])
+        )
 
     def _linked(self, labels: Indices, history: list[tuple[Indices, Floats]]) -> Partition:
         """A link between neighbouring clusters has the margin of the split that parted them."""

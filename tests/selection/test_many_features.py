@@ -62,7 +62,7 @@ def test_rare_cells():
     stored = public("real/cyto_cytof_flu")
     X = np.arcsinh(stored["X"] / 5)
     marker = {name.split("_")[1]: X[:, j] for j, name in enumerate(stored["columns"])}
-    found, both = labels(X), (marker["CD123"] > 2.5) & (marker["CD14"] < 1.5)
+    found, both = labels(X), (marker["CD123"] > 3.5) & (marker["CD11c"] < 2)
     # Plasmacytoid dendritic cells have HLA-DR, and basophils lack it.
     for own in both & (marker["HLADR"] > 2), both & (marker["HLADR"] < 1):
         cluster = found == np.bincount(found[own & (found >= 0)]).argmax()
