@@ -47,6 +47,14 @@ def blobs(n: int, d: int, seed: int = 0) -> Workload:
     return Workload(centres[rng.integers(0, N_BLOBS, n)] + rng.normal(size=(n, d)), radius, sigma)
 
 
+def cubes(n: int, d: int, seed: int = 0) -> Workload:
+    """Eight unit Gaussians on the corners of a cube of side 6, in three dimensions or more."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, d))
+    X[:, :3] += 6 * rng.integers(0, 2, (n, 3))
+    return Workload(X, 2.0, 1.0)
+
+
 def lab_image(photo: str) -> np.ndarray:
     skimage = pytest.importorskip("skimage")
     return skimage.color.rgb2lab(getattr(skimage.data, photo)())
