@@ -51,6 +51,7 @@ GATHERED_VALUES = 2**25  # for the flows of an Epanechnikov estimate
 QUANTILE_ROWS, QUANTILE_VALUES = 2**16, 2**21  # for MeanShift's default bandwidth
 CORESET_ROWS = 2**18
 MOST_STORED_BYTES = 2**28
+PICKLED_MAP_BYTES = 2**32  # of rows and their k-d tree, whatever `working_memory` is
 SUMMARY_BYTES = 2**27  # beyond what the widest boxes take
 SUMMARY_BOXES = 2**20  # counted in one pass
 SUMMARY_RUN_ROWS = 2**23

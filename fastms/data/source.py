@@ -159,7 +159,9 @@ class ArraySource(Source):
         return self.blocks(self.block_rows)
 
     def reference(self) -> None:
-        if not fits_in_memory(self.shape, tuning.MOST_LOADED):
+        # A low `working_memory` keeps a fit on disk, and is no reason to refuse a pickle.
+        small = kdtree_bytes(self.shape) <= tuning.PICKLED_MAP_BYTES
+        if not (small or fits_in_memory(self.shape, tuning.MOST_LOADED)):
             raise too_large_to_store(self.shape, "a memory map")
 
     def whole(self) -> Sample:

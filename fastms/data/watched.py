@@ -1,9 +1,9 @@
 """Reading a memory map whose file may change while a model refers to it."""
 
-import zlib
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from fastms._validation import refuse_truncated_map
 
@@ -20,7 +20,7 @@ class Watched:
         self.array, self.name = array, name
         self.shape, self.dtype, self.ndim = array.shape, array.dtype, array.ndim
         self.segment_rows = max(SEGMENT_VALUES * len(array) // (array.size or 1), 1)
-        self.checksums: dict[int, tuple[int, int]] = {}
+        self.checksums: dict[int, int] = {}
         self.verifies = True  # a fit turns this off while it runs, to spare its later passes
 
     def __len__(self) -> int:
@@ -53,9 +53,5 @@ class Watched:
         return True
 
 
-def _checksum(rows: np.ndarray) -> tuple[int, int]:
-    """The sum shows any edit at the speed of memory, and the first rows show a new order."""
-    if rows.itemsize > 8:
-        rows = rows.astype(np.float64)
-    total = rows.view(f"u{rows.itemsize}").sum(dtype=np.uint64)
-    return int(total), zlib.crc32(rows[: 1 + 256 * len(rows) // rows.size].tobytes())
+def _checksum(rows: np.ndarray) -> int:
+    return xxhash.xxh3_64_intdigest(np.ravel(rows, order="K").view(np.uint8).data)

@@ -3,11 +3,13 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from fastms import KernelDensity, MeanShift, ModalClustering
 from fastms.core import tuning
+from fastms.data.watched import Watched
 from fastms.modes import cells
 from tests import reference
 from tests.data.examples import assert_same_clusters, blobs
@@ -175,8 +177,27 @@ def test_a_map_too_large_to_load_is_never_copied(mapped, monkeypatch, mode):
     assert_allclose(found, reference.values(data, data[:5], 1.0)[0], rtol=0, atol=1e-4)
 
 
+def test_a_low_working_memory_does_not_refuse_a_small_pickle(mapped):
+    data = blobs(5000, 5)
+    with sklearn.config_context(working_memory=0):
+        model = KernelDensity(1.0).fit(mapped(data))
+        loaded = pickle.loads(pickle.dumps(model))
+    assert_allclose(loaded.score_samples(data[:9]), model.score_samples(data[:9]), atol=1e-4)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("edit", [np.negative, np.fliplr, np.flipud])
+def test_an_edit_that_keeps_the_sum_of_the_bits_is_seen(edit, order):
+    data = np.array(blobs(6000, 2), order=order)
+    watched = Watched(data, "X")
+    assert watched.is_unchanged()
+    data[5000:5002] = edit(data[5000:5002]).copy()
+    assert not watched.is_unchanged()
+
+
 def test_a_pickle_that_would_load_too_large_a_map_is_refused(mapped, monkeypatch):
     monkeypatch.setattr(tuning, "MOST_LOADED", 0)
+    monkeypatch.setattr(tuning, "PICKLED_MAP_BYTES", 0)
     with pytest.raises(pickle.PicklingError, match=r"GiB of its rows.*only a memory map"):
         pickle.dumps(KernelDensity(1.0).fit(mapped(blobs(6000, 5))))
 
