@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastms._types import Floats
+from fastms._types import Floats, Mask
 from fastms.data.sample import Sample, as_rows
 from fastms.engines.local_scale import UNIFORM, LocalScale
 from fastms.engines.spline import Lattice
@@ -66,8 +66,17 @@ class Engine:
         """Whether climbs pass many saddles closely, so that long steps would go astray."""
         return False
 
-    def evaluate(self, points: Floats, order: int) -> Local:
+    def evaluate(self, points: Floats, order: int, share: float | None = None) -> Local:
+        """`share` is how much of a sum may be dropped, for callers that set their own accuracy."""
         return self._evaluate(points, order)
+
+    def inexact(self, points: Floats) -> Mask:
+        """Where a log density may be off by 1e-6."""
+        return np.zeros(len(points), bool)
+
+    def log_counts(self, points: Floats) -> Floats:
+        """log Σ w k and log Σ w k², as two rows. An engine that sums kernels must offer them."""
+        raise NotImplementedError
 
     def step(self, points: Floats, curved: bool, precise: bool, floors: Floats | None) -> Step:
         """With the Jacobian if `curved`. `floors` are lower bounds on the log density."""

@@ -4,6 +4,7 @@ from copy import copy
 
 from fastms._types import Floats
 from fastms.core import tuning
+from fastms.engines.base import Engine
 from fastms.engines.coreset import CoresetEngine
 from fastms.engines.kdtree import KDTreeEngine
 from fastms.engines.kernels import Kernel
@@ -31,7 +32,7 @@ class Engines:
             self.kdtree = CoresetEngine(kdtree.rows, lattice)
             self._lattice = LatticeEngine(lattice, self.kdtree)
 
-    def choose(self, n_queries: int, climbs: bool = False) -> KDTreeEngine | LatticeEngine:
+    def choose(self, n_queries: int, climbs: bool = False) -> Engine:
         """The cheapest engine for that many evaluations, or for that many `climbs`."""
         kdtree, n = self.kdtree, self.kdtree.n
         few_rows = tuning.SMALL_CLIMB_ROWS if climbs else tuning.SMALL_ROWS

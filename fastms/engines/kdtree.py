@@ -45,7 +45,6 @@ class KDTreeEngine(Uncached, Engine):
         self.log_normaliser = math.log(rows.total_weight) + kernel.log_integral(self.d)
 
     def evaluate(self, points: Floats, order: int, share: float | None = None) -> Local:
-        """`share` is how much of a large problem's sums may be dropped."""
         sums = self._values(points, order, self._tolerance(len(points), share))
         log_density = self._log_density(sums)
         if order == 0:
@@ -84,7 +83,6 @@ class KDTreeEngine(Uncached, Engine):
         return Step(self._log_density(sums), shift, bounds, jacobian)
 
     def log_counts(self, points: Floats) -> Floats:
-        """log Σ w k and log Σ w k², as two rows."""
         return np.array(self.sums(points, 0, self._tolerance(len(points), None)).log_counts())
 
     def kernel_scales(self, points: Floats) -> Floats:
@@ -100,7 +98,6 @@ class KDTreeEngine(Uncached, Engine):
         return LocalScale.of(self.rows, self.tiers)
 
     def inexact(self, points: Floats) -> Mask:
-        """Where a log density may be off by 1e-6."""
         return np.ones(len(points), bool)
 
     def window_sums(self, queries: Floats, radius: float) -> Floats:

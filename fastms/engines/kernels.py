@@ -9,6 +9,7 @@ h of `core/sums/kernels.pxi`, at a query q:
 """
 
 import math
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
@@ -16,30 +17,47 @@ import numpy as np
 from fastms._types import Floats
 
 
-class Kernel:
-    """The Gaussian. Other kernels override what differs."""
+class Kernel(ABC):
+    """It has no default that a new kernel could inherit by mistake."""
 
-    name = "gaussian"
-    code = 0  # by which the core knows it
-    support = math.inf
-    smoothness = math.inf  # how many continuous derivatives it has
-    separable = True  # it factors along any axes, as lattices and subspaces need
-    detail = 1.0  # the size of an estimate's smallest features
-    ripple_spacing = 1.0  # in deviations, the finest grid of rows that leaves ripples
+    name: str
+    code: int  # by which the core knows it
+    support: float
+    smoothness: float  # how many continuous derivatives it has
+    separable: bool  # it factors along any axes, which only the Gaussian does
+    detail: float  # the size of an estimate's smallest features
+    ripple_spacing: float  # in deviations, the finest grid of rows that leaves ripples
+    a: int
+    b: int
+
+    @abstractmethod
+    def log_integral(self, d: int) -> float: ...
+
+    @abstractmethod
+    def inverse_variance(self, d: float) -> float:
+        """Of each coordinate, at a bandwidth of 1."""
+
+    @abstractmethod
+    def rate_bounds(self, mean_squares: Floats) -> Floats:
+        """On the stretch of a step, given the mean squared distance in its window."""
+
+    def deviation(self, d: int) -> float:
+        return self.inverse_variance(d) ** -0.5
+
+
+class Gaussian(Kernel):
+    name, code, support, smoothness = "gaussian", 0, math.inf, math.inf
+    separable, detail, ripple_spacing = True, 1.0, 1.0
     a, b = 1, 1
 
     def log_integral(self, d: int) -> float:
         return d / 2 * math.log(2 * math.pi)
 
     def inverse_variance(self, d: float) -> float:
-        """Of each coordinate, at a bandwidth of 1."""
         return 1.0
 
-    def deviation(self, d: int) -> float:
-        return self.inverse_variance(d) ** -0.5
-
     def rate_bounds(self, mean_squares: Floats) -> Floats:
-        """On the stretch of a step. Its Jacobian is the window's covariance, which this bounds."""
+        """A step's Jacobian is the window's covariance, which this bounds."""
         return mean_squares
 
 
@@ -47,6 +65,8 @@ class Polynomial(Kernel):
     support, separable, detail, ripple_spacing = 1.0, False, 0.3, 0.25
 
     def __init__(self, name: str, power: int) -> None:
+        if power not in (1, 2, 3):
+            raise ValueError(f"The core sums the powers 1, 2 and 3 of 1 − r², not {power}.")
         self.name, self.code, self.smoothness = name, power, power - 1
         self.a, self.b = 2 * power, 4 * power * (power - 1)
 
@@ -61,7 +81,7 @@ class Polynomial(Kernel):
         return np.where(mean_squares < 1e-12, 0, np.inf)
 
 
-GAUSSIAN = Kernel()
+GAUSSIAN = Gaussian()
 EPANECHNIKOV = Polynomial("epanechnikov", 1)
 KERNELS = {
     kernel.name: kernel

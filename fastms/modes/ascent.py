@@ -80,9 +80,9 @@ def ascend(
                 lengths2 = np.einsum("ij,ij->i", held[:, :d], held[:, :d]) / engine.unit**2
                 floors = found.log_heights[chosen] + np.log(np.clip(25 * lengths2, 1e-8, 1)) / 2
             step: Step = engine.step(points, curved, precise, floors)
-            if scales is not None:  # each stride is taken in its own unit
+            if scales is not None:  # each step is taken in its own unit
                 points, step = points / scales, step._replace(shift=step.shift / scales)
-            paces[chosen] = compiled.take_strides(
+            paces[chosen] = compiled.advance_climbs(
                 points, held, as_rows(step[0]), *step[1:], trust, tolerance, stall, noise
             )
             if scales is not None:

@@ -112,7 +112,7 @@ cdef void advance_task(void* data, Size task, Worker* _worker) noexcept nogil:
         job.paces[i] = advance(job, i, 2) if job.d == 2 else advance(job, i, job.d)
 
 
-def take_strides(
+def advance_climbs(
     double[:, ::1] points not None,
     double[:, ::1] memory not None,
     const double[::1] log_heights not None,
