@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from fastms._types import Floats, Indices, Mask
 
 JACOBIAN_FEATURES: int
+NEIGHBOURHOOD_FEATURES: int
 BRICK_CELLS: int
 BRICK_SIDE: int
 CELLS_PER_BANDWIDTH: int
@@ -83,6 +84,17 @@ def advance_climbs(
     stall: float,
     height_noise: float,
 ) -> NDArray[np.uint8]: ...
+def climb_neighbourhoods(
+    sources: KDTree,
+    starts: Floats,
+    memory: Floats,
+    paces: NDArray[np.uint8],
+    log_sums: Floats,
+    max_steps: int,
+    limits: tuple[float, float, float, float],
+    dropped: float,
+    most_rows: int,
+) -> tuple[Floats, NDArray[np.int32], Floats]: ...
 def trace_rims(
     sources: KDTree,
     rates: Floats,

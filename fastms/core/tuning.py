@@ -17,7 +17,12 @@ SMALL_CLIMB_ROWS = 256
 SMALL_PAIRS = 2**24
 PROBE_ROWS = 4096
 CROWDED_WINDOW = 2000  # rows, from which flat windows beat the tile for the Epanechnikov kernel
-STEPS_A_CLIMB = 12
+# The sums that a climb takes: if unknown, and at the least and the most that a pilot may find.
+STEPS_A_CLIMB, FEWEST_STEPS, MOST_STEPS = 12, 0.5, 100
+PILOT_LIMITS = 0.1, 0.05, 1e-6, 0.0  # of its steps, as in `Limits`
+# So many climbs get no shortcut. The others take this share of their steps for each, up to a bound.
+UNAIDED_CLIMBS, SHARE_A_STEP, MOST_SHARE = 4000, 1 / 40, 0.45
+LEAST_SWEEPS = 4  # an estimate is asked for values again and again
 LEAST_CLIMBS_A_CELL = 0.25  # below it, labelling the lattice's cells does not pay
 MOST_SUBSPACE_AXES = 16
 TIER_OCTAVES = 4  # of scales that share a lattice, and the tolerances of the narrowest
@@ -59,6 +64,10 @@ SUMMARY_RUN_ROWS = 2**23
 # Climbs.
 FIRST_BAND, BANDS = 256, 12  # of the lattice's corners
 PILOT_CLIMBS = 64
+# Climbs run one by one if a typical row has so few within five bandwidths, while they copy so few.
+SPARSE_WINDOW, MOST_NEIGHBOURHOOD_ROWS = 500, 8000
+WINDOW_PROBES = 32
+RUN_STEPS = 2, 12  # the fewest and the most of such steps between looks for a shortcut
 LEAST_PILOT_PAIRS = 2**20
 BATCH_GROWTH = 3
 LEAST_SAVING = 0.15  # of the steps, to repay searching the trajectory cache

@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastms._types import Floats, Mask
+from fastms._types import Floats, Indices, Mask
 from fastms.data.sample import Sample, as_rows
 from fastms.engines.local_scale import UNIFORM, LocalScale
 from fastms.engines.spline import Lattice
 
 NOT_ASKED: Floats = np.empty(0)
+# The trust radius, the tolerance, the shift that is a stall, and the noise in a height.
+Limits = tuple[float, float, float, float]
 
 
 class Local(NamedTuple):
@@ -41,6 +43,24 @@ class Step(NamedTuple):
     jacobian: Floats | None = None  # of the shift
 
 
+class Climbs(NamedTuple):
+    """Climbs under way, as `advance_climbs` keeps them."""
+
+    points: Floats
+    memory: Floats
+    paces: np.ndarray
+    log_heights: Floats  # at the last step, or −inf before the first
+    rate_bounds: Floats
+
+    @classmethod
+    def starting(cls, points: Floats, pace: int = 0) -> Climbs:
+        m, d = points.shape
+        memory = np.zeros((m, d + 4))
+        memory[:, -3:] = -np.inf, 1, 1  # the last height, the damping and the rate
+        paces = np.full(m, pace, dtype=np.uint8)
+        return cls(points.copy(), memory, paces, np.full(m, -np.inf), np.ones(m))
+
+
 class Engine:
     """The plainest engine: a function that evaluates a density in d dimensions."""
 
@@ -65,6 +85,17 @@ class Engine:
     def rippled(self) -> bool:
         """Whether climbs pass many saddles closely, so that long steps would go astray."""
         return False
+
+    @property
+    def climbs_singly(self) -> bool:
+        """Whether `climb` costs less than taking each step for all the points at once."""
+        return False
+
+    def climb(
+        self, climbs: Climbs, rows: Indices, precise: bool, max_steps: int, limits: Limits
+    ) -> np.ndarray:
+        """Take these climbs on in straight steps, while those are cheap. Return how many."""
+        raise NotImplementedError
 
     def evaluate(self, points: Floats, order: int, share: float | None = None) -> Local:
         """`share` is how much of a sum may be dropped, for callers that set their own accuracy."""

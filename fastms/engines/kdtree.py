@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from fastms._stored import Uncached
-from fastms._types import Floats, Mask
+from fastms._types import Floats, Indices, Mask
 from fastms.core import compiled, tuning
 from fastms.data.rows import Rows
 from fastms.data.sample import Sample
 from fastms.data.source import joined, total
 from fastms.engines import costs
-from fastms.engines.base import Engine, Local, Step
+from fastms.engines.base import Climbs, Engine, Limits, Local, Step
 from fastms.engines.kernels import Kernel
 from fastms.engines.local_scale import LocalScale
 from fastms.engines.parabolas import is_crowded, parabola_sums
@@ -81,6 +81,47 @@ class KDTreeEngine(Uncached, Engine):
                 jacobian -= shift[:, :, None] * slope[:, None, :]
         bounds = self.kernel.rate_bounds(sums.scatter * inverse)
         return Step(self._log_density(sums), shift, bounds, jacobian)
+
+    @cached_property
+    def climbs_singly(self) -> bool:
+        """Where windows hold few rows, a step costs less than finding them."""
+        plain = self.kernel.separable and not (self.tiers or self.climbs_exactly)
+        if not (plain and self.sample and self.d <= compiled.NEIGHBOURHOOD_FEATURES):
+            return False
+        rows = self.distinct()
+        masses = rows.window_sums(self._pilot, 5.0)[:, -1]
+        return bool(np.median(masses) <= tuning.SPARSE_WINDOW * rows.total_weight / rows.n)
+
+    @cached_property
+    def pilot_steps(self) -> float:
+        """The mean length of a few Gaussian climbs. One that is too crowded counts as long."""
+        climbs, rows = Climbs.starting(self._pilot), np.arange(len(self._pilot))
+        steps = self.climb(climbs, rows, False, tuning.MOST_STEPS, tuning.PILOT_LIMITS)
+        arrived = climbs.paces == compiled.Pace.ARRIVED
+        return float(np.where(arrived, steps, np.maximum(steps, 2 * tuning.STEPS_A_CLIMB)).mean())
+
+    @cached_property
+    def _pilot(self) -> Floats:
+        """A few rows, whatever their order."""
+        points = self.distinct().points
+        draws, count = compiled.hash_rows(points), min(tuning.WINDOW_PROBES, len(points))
+        rows = np.argpartition(draws, count - 1)[:count]
+        return points[rows[np.argsort(draws[rows])]]
+
+    def climb(
+        self, climbs: Climbs, rows: Indices, precise: bool, max_steps: int, limits: Limits
+    ) -> np.ndarray:
+        starts, memory, paces, log_sums = (part.take(rows, axis=0) for part in climbs[:4])
+        log_sums += self.log_normaliser
+        dropped = tuning.EXACT_TOLERANCE if precise else tuning.STEP_TOLERANCE
+        arguments = max_steps, limits, dropped, tuning.MOST_NEIGHBOURHOOD_ROWS
+        ends, steps, bounds = compiled.climb_neighbourhoods(
+            self.distinct().kdtree, starts, memory, paces, log_sums, *arguments
+        )
+        updated = ends, memory, paces, log_sums - self.log_normaliser, bounds
+        for part, values in zip(climbs, updated, strict=True):
+            part[rows] = values
+        return steps
 
     def log_counts(self, points: Floats) -> Floats:
         return np.array(self.sums(points, 0, self._tolerance(len(points), None)).log_counts())

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastms._types import Floats, Indices
-from fastms.core import compiled
+from fastms.core import compiled, tuning
 from fastms.data.sample import as_rows
 from fastms.densities.frame import Frame
-from fastms.engines.base import Engine, Step
+from fastms.engines.base import Climbs, Engine, Limits, Step
 
 SLOW, ARRIVED = int(compiled.Pace.SLOW), int(compiled.Pace.ARRIVED)
 # In the engine's local unit: how near its limit a climb ends, and the shift at which it stalls.
@@ -50,50 +50,60 @@ def ascend(
 ) -> Ascent:
     """Climb until near a critical point or, if `precise`, until stationary."""
     m, d = starts.shape
-    found = Ascent(starts.copy(), np.full(m, -1), np.full(m, -np.inf), np.ones(m), np.ones(m))
+    climbs = Climbs.starting(starts, SLOW if precise and d <= 3 else 0)
     tolerance, stall = (engine.unit * limit for limit in (POLISH if precise else APPROACH))
     noise = engine.height_noise if precise else 0.0
-    trust, local_scale = trust_radius(engine, careful), engine.local_scale
-    memory = np.zeros((m, d + 4))
-    memory[:, -3:] = -np.inf, 1, 1  # the last height, the damping and the rate
-    rows = np.arange(m)
-    paces = np.full(m, SLOW if precise and d <= 3 else 0, dtype=np.uint8)
+    limits = trust_radius(engine, careful), tolerance, stall, noise
+    rows, labels, steps, converged = np.arange(m), np.full(m, -1), np.zeros(m, np.int64), True
+    singly = np.full(m, getattr(frame, "is_flat", True) and engine.climbs_singly)
     while len(rows):
         if shortcut is not None:
-            found.labels[rows] = labels = shortcut(rows, found.ends.take(rows, axis=0))
-            rows = rows[labels < 0]
-        if found.n_steps == max_steps:
-            found.converged = not len(rows)
+            labels[rows] = found = shortcut(rows, climbs.points.take(rows, axis=0))
+            rows = rows[found < 0]
+        if not len(rows) or (most := int(steps[rows].max())) == max_steps:
+            converged = not len(rows)
             break
-        slow = paces[rows] == SLOW if engine.has_jacobian else np.zeros(len(rows), dtype=bool)
-        if 2 * np.count_nonzero(slow) > len(rows) - 32 and slow.any():
-            slow[:] = True  # one sweep costs less than two
-        for curved, chosen in (False, rows[~slow]), (True, rows[slow]):
-            if not len(chosen):
-                continue
-            points, held = found.ends.take(chosen, axis=0), memory.take(chosen, axis=0)
-            floors, scales = None, local_scale(points)[:, None] if local_scale.varies else None
-            if scales is not None:
-                held[:, :d] /= scales
-            if found.n_steps:
-                # Where steps are short, less of the sum may be dropped.
-                lengths2 = np.einsum("ij,ij->i", held[:, :d], held[:, :d]) / engine.unit**2
-                floors = found.log_heights[chosen] + np.log(np.clip(25 * lengths2, 1e-8, 1)) / 2
-            step: Step = engine.step(points, curved, precise, floors)
-            if scales is not None:  # each step is taken in its own unit
-                points, step = points / scales, step._replace(shift=step.shift / scales)
-            paces[chosen] = compiled.advance_climbs(
-                points, held, as_rows(step[0]), *step[1:], trust, tolerance, stall, noise
-            )
-            if scales is not None:
-                points *= scales
-                held[:, :d] *= scales
-            if engine.has_jacobian and not curved and not precise:
-                # Shrinking steps may hide a slow direction, which only the Jacobian shows.
-                paces[chosen[(paces[chosen] == ARRIVED) & (step.rate_bound > 1)]] = SLOW
-            found.ends[chosen], memory[chosen] = frame.wrap(points), held
-            found.log_heights[chosen], found.rate_bounds[chosen] = step.log_density, step.rate_bound
-        found.n_steps += bool(len(rows))
-        rows = rows[paces[rows] != ARRIVED]
-    found.rates = memory[:, -1]
-    return found
+        if len(alone := rows[singly[rows]]):
+            # Runs lengthen, since a climb that has found no shortcut yet may not find one soon.
+            run = np.clip(max_steps if precise else most // 2, *tuning.RUN_STEPS)
+            taken = engine.climb(climbs, alone, precise, min(int(run), max_steps - most), limits)
+            steps[alone], singly[alone] = steps[alone] + taken, taken > 0
+        if len(together := rows[~singly[rows]]):
+            _step_together(engine, frame, climbs, together, precise, limits)
+            steps[together] += 1
+        rows = rows[climbs.paces[rows] != ARRIVED]
+    last = climbs.log_heights, climbs.memory[:, -1], climbs.rate_bounds
+    return Ascent(climbs.points, labels, *last, int(steps.max(initial=0)), converged)
+
+
+def _step_together(
+    engine: Engine, frame: Frame, climbs: Climbs, rows: Indices, precise: bool, limits: Limits
+) -> None:
+    ends, memory, paces, log_heights, rate_bounds = climbs
+    d, local_scale = ends.shape[1], engine.local_scale
+    slow = paces[rows] == SLOW if engine.has_jacobian else np.zeros(len(rows), dtype=bool)
+    if 2 * np.count_nonzero(slow) > len(rows) - 32 and slow.any():
+        slow[:] = True  # one sweep costs less than two
+    for curved, chosen in (False, rows[~slow]), (True, rows[slow]):
+        if not len(chosen):
+            continue
+        points, held = ends.take(chosen, axis=0), memory.take(chosen, axis=0)
+        floors, scales = None, local_scale(points)[:, None] if local_scale.varies else None
+        if scales is not None:
+            held[:, :d] /= scales
+        if (heights := log_heights[chosen]).min() > -np.inf:
+            # Where steps are short, less of the sum may be dropped.
+            lengths2 = np.einsum("ij,ij->i", held[:, :d], held[:, :d]) / engine.unit**2
+            floors = heights + np.log(np.clip(25 * lengths2, 1e-8, 1)) / 2
+        step: Step = engine.step(points, curved, precise, floors)
+        if scales is not None:  # each step is taken in its own unit
+            points, step = points / scales, step._replace(shift=step.shift / scales)
+        paces[chosen] = compiled.advance_climbs(points, held, as_rows(step[0]), *step[1:], *limits)
+        if scales is not None:
+            points *= scales
+            held[:, :d] *= scales
+        if engine.has_jacobian and not curved and not precise:
+            # Shrinking steps may hide a slow direction, which only the Jacobian shows.
+            paces[chosen[(paces[chosen] == ARRIVED) & (step.rate_bound > 1)]] = SLOW
+        ends[chosen], memory[chosen] = frame.wrap(points), held
+        log_heights[chosen], rate_bounds[chosen] = step.log_density, step.rate_bound

@@ -137,6 +137,9 @@ class Candidates:
             starts[loose] += push[loose]
         shortcut = self.capture if len(self.points) else None
         polished = self._ascend(starts, POLISH_STEPS, shortcut, precise=True)
+        # A run of steps may end on a known mode before the shortcut sees it.
+        ended = np.flatnonzero(polished.labels < 0)
+        polished.labels[ended] = self.capture(ended, polished.ends[ended])
         self._record(polished, np.flatnonzero(polished.labels < 0))
         climb.labels[rows] = polished.labels
 

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from fastms import KernelDensity
 from fastms.core import tuning
 from fastms.engines import costs
+from fastms.engines.kernels import Polynomial
 from tests import reference
 from tests.samples import KINDS, LATTICE_CASES, case, mixture
 
@@ -173,3 +174,8 @@ def test_large_plane_takes_a_lattice_that_an_outlier_hardly_grows():
         for data in (X, np.vstack([X, [1e9, -1e9]]))
     )
     assert len(stretched.keys) <= len(plain.keys) + 9
+
+
+def test_a_power_that_the_core_cannot_sum_is_refused():
+    with pytest.raises(ValueError, match="powers 1, 2 and 3"):
+        Polynomial("quadweight", 4)

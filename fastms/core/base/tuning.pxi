@@ -23,6 +23,7 @@ cdef enum:
     MOST_GROUP_SIZE = 256  # queries that share one shell; their totals stay in the second cache
     LEAST_PANEL_QUERIES = 8  # fewer leave most lanes of a panel empty
     NODES_AT_THE_REACH = 20  # about so many nodes share the error allowed in a mean-shift step
+    SEARCHED_PER_KEPT = 16  # rows, beyond which a neighbourhood is taken to be too large
     FEW_PAIRS = 256  # sources times neighbours, below which a tree of the queries does not pay
     # The cost of a query searched singly, in sources of a panel: to start, and for each source.
     SINGLE_START = 800
@@ -37,6 +38,8 @@ cdef double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.04  # too short for a user to noti
 cdef double LEAST_SHARED_WORK = 1e5, SHORT_WORK = 1e8
 cdef double STEP_TOLERANCE = 1e-3  # sums this rough serve only for steps, and may use float32
 cdef double LEAST_UNSCALED_LOG_SUM = -100  # below it, Gaussian sums must be rescaled
+cdef double LEAST_FLOAT_LOG_SUM = -15  # below it, unscaled sums need float64
+cdef double CLIMB_MARGIN = 0.8, POLISH_MARGIN = 0.1  # of a neighbourhood, beyond a step's reach
 # In bandwidths. Splitting a group of queries this narrow drops few sources.
 cdef double TIGHT_GAUSSIAN_GROUP = 1.2, TIGHT_COMPACT_GROUP = 0.25
 cdef double WIDEST_GROUP = 1e4  # offsets from a group's centre lose four digits at this radius

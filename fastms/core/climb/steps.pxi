@@ -11,7 +11,7 @@ cpdef enum Pace:
     SLOW  # extrapolation with the Jacobian would pay
     ARRIVED
 
-JACOBIAN_FEATURES = MOST_JACOBIAN_FEATURES
+JACOBIAN_FEATURES, NEIGHBOURHOOD_FEATURES = MOST_JACOBIAN_FEATURES, MOST_ISOLATED_FEATURES
 
 cdef struct History:
     double steps  # that the last shift stood for, or 0 after using the Jacobian
@@ -105,11 +105,17 @@ cdef inline Pace advance(AdvanceJob* job, Size i, Size d) noexcept nogil:
     return SLOW if length < min(job.trust / 2, 0.05) and (rate > 0.5 or job.jacobians) else GOING
 
 
+cdef Pace advance_any(AdvanceJob* job, Size i) noexcept nogil:
+    if job.d == 2:
+        return advance(job, i, 2)
+    return advance(job, i, 3) if job.d == 3 else advance(job, i, job.d)
+
+
 cdef void advance_task(void* data, Size task, Worker* _worker) noexcept nogil:
     cdef AdvanceJob* job = <AdvanceJob*>data
     cdef Size i
     for i in range(task * STEPS_PER_TASK, min((task + 1) * STEPS_PER_TASK, job.m)):
-        job.paces[i] = advance(job, i, 2) if job.d == 2 else advance(job, i, job.d)
+        job.paces[i] = advance_any(job, i)
 
 
 def advance_climbs(

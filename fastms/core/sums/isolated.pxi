@@ -165,7 +165,7 @@ cdef Plan sum_isolated(Walk* walk, Size number, Worker* worker) noexcept nogil:
                 log_floor = probe(walk.sources, rows + i * (d + 1), 0).log_sum
             if log_floor < LEAST_UNSCALED_LOG_SUM + log_below(max(job.heaviest, 1.0)):
                 return UNDECIDED
-            in_floats &= log_floor > -15
+            in_floats &= log_floor > LEAST_FLOAT_LOG_SUM
             reaches[i] = gaussian_reach(job, walk.sources.sums[d], log_floor)
         if i == 0 and count > 2:
             own = find_runs(&runs, rows, reaches[0])
