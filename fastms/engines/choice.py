@@ -39,10 +39,12 @@ class Engines:
         if not self._may_spread or (n <= few_rows and n_queries * n <= tuning.SMALL_PAIRS):
             return kdtree
         if climbs:
-            n_queries = tuning.STEPS_A_CLIMB * max(n_queries, n)
+            n_climbs = max(n_queries, n)
+            n_queries = int(n_climbs * self._steps_a_climb(n_climbs))
         if kdtree.tiers:
             return self._with_scales(n_queries, climbs) or kdtree
-        if not kdtree.survey.favours_lattice(n_queries):
+        sweeps = 0 if climbs else tuning.LEAST_SWEEPS
+        if not kdtree.survey.favours_lattice(max(n_queries, sweeps * n)):
             return kdtree
         if self._lattice is None:
             if (masses := kdtree.masses()) and len(masses.keys):
@@ -50,6 +52,17 @@ class Engines:
             else:
                 self._may_spread = False
         return self._lattice or kdtree
+
+    def _steps_a_climb(self, n_climbs: int) -> float:
+        """Climbs on sheets are twenty times as long as in tight blobs, so a pilot decides ties."""
+        if self.kdtree.tiers or not self.kdtree.sample:
+            return tuning.STEPS_A_CLIMB
+        favours = self.kdtree.survey.favours_lattice
+        if favours(int(tuning.FEWEST_STEPS * n_climbs)) == favours(tuning.MOST_STEPS * n_climbs):
+            return tuning.STEPS_A_CLIMB
+        steps = self.kdtree.pilot_steps
+        aided = min(tuning.SHARE_A_STEP * steps, tuning.MOST_SHARE)
+        return max(steps * min(tuning.UNAIDED_CLIMBS / n_climbs + aided, 1), tuning.FEWEST_STEPS)
 
     def _with_scales(self, n_queries: int, climbs: bool) -> ScaledLatticeEngine | None:
         """Decided once for each use. Rows in blocks are spread once, for both."""

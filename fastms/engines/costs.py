@@ -26,16 +26,13 @@ class Survey(NamedTuple):
         return allowed // (8 * self.brick_nodes)
 
     def favours_lattice(self, n_queries: int, n_filters: int = 1, smoothings: float = 1) -> bool:
-        """An estimate is asked again and again, so even one query counts as several sweeps.
-
-        With scales, the bricks are smoothed `smoothings` times over, by `n_filters` filters.
-        """
+        """With scales, the bricks are smoothed `smoothings` times over, by `n_filters` filters."""
         lattice = (
             tuning.LATTICE_START * n_filters
             + self.n * tuning.SPREAD_ROW[self.d]
             + self.bricks * tuning.SMOOTH_BRICK[self.d] * smoothings
         )
-        tree = max(n_queries, 4 * self.n) * (tuning.TREE_QUERY + tuning.TREE_PAIR * self.neighbours)
+        tree = n_queries * (tuning.TREE_QUERY + tuning.TREE_PAIR * self.neighbours)
         return lattice < tree and self.bricks <= self.most_bricks
 
     def slabs(self, n_rows: int) -> int:

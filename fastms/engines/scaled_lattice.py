@@ -104,6 +104,7 @@ def _lattice(
     octaves = [octave for field in fields for _, _, octave, _ in field.filters(counts)]
     # The bricks of an octave, as a share of the finest. Each axis has about one to spare.
     shares = (0.5 ** np.array(octaves) + survey.bricks ** (-1 / d)) ** d
+    n_queries = max(n_queries, tuning.LEAST_SWEEPS * survey.n)
     if not survey.favours_lattice(n_queries, len(shares), shares.sum()):
         return None
     masses = gather_masses(rows.source, partial(_marks, tier, survey), survey)
