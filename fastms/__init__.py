@@ -1,4 +1,4 @@
-from fastms import plot
+from fastms import image, plot
 from fastms._config import __version__, show_config
 from fastms._patch import patch_sklearn, unpatch_sklearn
 from fastms.densities.mixture import MixtureDensity
@@ -11,6 +11,7 @@ from fastms.estimators.modal import ModalClustering
 from fastms.flow.follow import gradient_lines
 from fastms.flow.levels import climb_to_level, project_to_level
 from fastms.flow.lines import GradientLines
+from fastms.flow.ridges import Ridges, ridges
 from fastms.selection import select_bandwidth
 from fastms.tree import ClusterTree, cluster_tree
 
@@ -24,16 +25,19 @@ __all__ = [
     "MeanShift",
     "MixtureDensity",
     "ModalClustering",
+    "Ridges",
     "__version__",
     "climb_to_level",
     "cluster_tree",
     "estimate_bandwidth",
     "get_bin_seeds",
     "gradient_lines",
+    "image",
     "mean_shift",
     "patch_sklearn",
     "plot",
     "project_to_level",
+    "ridges",
     "select_bandwidth",
     "show_config",
     "unpatch_sklearn",

@@ -6,7 +6,7 @@ from pathlib import Path
 import fastms
 
 LAYERS = ["core", "data", "engines", "densities", "modes", "tree", "flow"]
-LAYERS += ["bandwidth", "selection", "estimators", "plot"]
+LAYERS += ["bandwidth", "selection", "estimators", "image", "plot"]
 
 
 def test_no_layer_imports_a_higher_one():

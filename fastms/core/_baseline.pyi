@@ -10,6 +10,7 @@ JACOBIAN_FEATURES: int
 BRICK_CELLS: int
 BRICK_SIDE: int
 CELLS_PER_BANDWIDTH: int
+PIXEL_LANES: dict[type, int]
 
 class Pace(IntEnum):
     GOING = 0
@@ -83,6 +84,24 @@ def take_strides(
     stall: float,
     height_noise: float,
 ) -> NDArray[np.uint8]: ...
+def climb_pixels(
+    planes: NDArray[Any],
+    absent: float,
+    unit: float,
+    runs: Indices,
+    strips: Indices,
+    spatial_radius: float,
+    range_radius: float,
+    spacing: tuple[float, ...],
+    first_row: int,
+    end_row: int,
+    tolerance: float,
+    max_steps: int,
+    values: NDArray[Any],
+) -> int: ...
+def label_regions(
+    values: NDArray[Any], mask: Mask | None, join_gap: float, merge_gap: float, min_size: float
+) -> Indices: ...
 def trace_rims(
     sources: KDTree,
     rates: Floats,

@@ -68,3 +68,7 @@ MANY_FLAT_CLIMBS = 4096  # from here on, not every step looks for climbs that ha
 MANY_BLURRED = 2**15  # from here on, points merge by grid cells
 # Beyond these dimensions, Hessians are measured along a few directions only.
 SADDLE_HESSIAN_FEATURES, FLOW_HESSIAN_FEATURES = 12, 16
+
+# Images. Sums are in float32 up to this: the largest value in radii, times √(pixels in a window).
+FLOAT32_WINDOW = 4096
+BAND_PIXELS = 2**17  # that climb between reports to the progress bar

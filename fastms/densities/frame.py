@@ -95,6 +95,18 @@ class Frame:
     def advance(self, starts: Floats, moves: Floats) -> Floats:
         return self.wrap(starts + moves)
 
+    @property
+    def dimension(self) -> int:
+        """Of the space, which may have fewer dimensions than standard coordinates."""
+        return len(self.origin)
+
+    def tangential(self, standard: Floats, local: Local) -> Local:
+        """The shift, gradient and Hessian along the space, from those of its coordinates.
+
+        Directions that leave the space must be the Hessian's axes of the greatest eigenvalues.
+        """
+        return local
+
 
 def frame_for(probe: Floats, bandwidth: float | Floats, factor: float = 1.0) -> Frame:
     """Standard coordinates for data of which `probe` holds some rows, at `factor` bandwidths.

@@ -3,5 +3,6 @@
 from fastms.plot.basins import basins
 from fastms.plot.hierarchy import persistence, tree
 from fastms.plot.lines import lines
+from fastms.plot.ridges import ridges
 
-__all__ = ["basins", "lines", "persistence", "tree"]
+__all__ = ["basins", "lines", "persistence", "ridges", "tree"]

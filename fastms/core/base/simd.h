@@ -169,7 +169,15 @@ PRIMITIVE unsigned between_d(vd low, vd a, vd high) {
 #  define SUM_LANES(real, n) \
     real sum = 0; for (int i = 0; i < n; i++) sum += ((real *)&a)[i]; return sum;
 PRIMITIVE double sum_lanes(vd a) { SUM_LANES(double, LANES_D) }
+#  if VECTOR_BYTES == 32
+PRIMITIVE float sum_lanes_f(vf a) {
+  __m128 sum = _mm256_castps256_ps128(a) + _mm256_extractf128_ps(a, 1);
+  sum += _mm_movehl_ps(sum, sum);
+  return sum[0] + sum[1];
+}
+#  else
 PRIMITIVE float sum_lanes_f(vf a) { SUM_LANES(float, LANES_F) }
+#  endif
 #endif
 
 /* The chosen lanes, and zeros in the others. */

@@ -14,6 +14,8 @@ cdef enum:
     ROWS_PER_TASK = 8192  # of a few operations each
     READS_PER_TASK = 2048  # of the lattice
     STEPS_PER_TASK = 512  # of climbs, or of searches among few sources
+    PIXELS_PER_TASK = 512  # that climb; a multiple of any number of lanes
+    LONG_PIXEL_STEP = 20000  # values in a window, from which each step looks for Ctrl-C
     SEARCHES_PER_TASK = 64  # of a tree
     MOST_QUERIES_PER_TASK = 4096  # of a walk
     HUGE_PAGE = 1 << 18  # doubles; a task that fills one waits for no other's page fault
