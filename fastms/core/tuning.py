@@ -72,3 +72,6 @@ SADDLE_HESSIAN_FEATURES, FLOW_HESSIAN_FEATURES = 12, 16
 # Images. Sums are in float32 up to this: the largest value in radii, times √(pixels in a window).
 FLOAT32_WINDOW = 4096
 BAND_PIXELS = 2**17  # that climb between reports to the progress bar
+
+# Ridges.
+RIDGE_VALUES = 2**19  # in the Hessians of the points that climb together

@@ -26,6 +26,8 @@ from fastms.engines.subspace import Subspace
 class KernelEstimate(Uncached, StandardDensity):
     """`count_unit` is the number of observations that a weight of 1 in the rows stands for."""
 
+    has_counts = True
+
     def __init__(self, frame: Frame, kdtree: KDTreeEngine, count_unit: float = 1.0) -> None:
         self.frame, self.engines, self.count_unit = frame, Engines(kdtree), count_unit
         self.rows, self.sample, self.d = kdtree.rows, kdtree.sample, kdtree.d

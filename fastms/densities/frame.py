@@ -73,7 +73,9 @@ class Frame:
         self, standard: Callable[[Floats, int], Local], points: Floats, order: int
     ) -> Local:
         """The density of x and its derivatives, from a function that evaluates that of z."""
-        local = standard(self.to_standard(points), order)
+        return self.from_standard(standard(self.to_standard(points), order), order)
+
+    def from_standard(self, local: Local, order: int) -> Local:
         log_density = local.log_density - self.log_volume
         if order == 0:
             return Local(log_density)

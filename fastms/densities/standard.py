@@ -21,6 +21,7 @@ class StandardDensity:
 
     smoothness = math.inf  # how many continuous derivatives it has
     detail = 1.0  # the size of its smallest features
+    has_counts = False  # whether it has sampling noise, which `log_counts` measures
     sample: Sample | None = None  # its rows, if they are all in memory
 
     def __init__(self, frame: Frame, original: Any) -> None:

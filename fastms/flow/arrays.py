@@ -5,12 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastms._types import Floats, Indices
-from fastms.core import threads, tuning
+from fastms.core import compiled, threads, tuning
 from fastms.engines.base import Local
 
 
 def eigen(matrices: Floats) -> tuple[Floats, Floats]:
     """Of symmetric matrices: the eigenvalues, rising, and the eigenvectors as columns."""
+    if matrices.ndim == 3 and matrices.shape[1] <= compiled.EIGEN_FEATURES:
+        return compiled.small_eigen(np.ascontiguousarray(matrices))
     with threads.serial_blas():
         return np.linalg.eigh(matrices)
 

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 GRID = 160
 MOST_MARKED_VERTICES = 300
 UNFINISHED = "0.45"
+# matplotlib's eighth colour is grey, which here means unfinished or weak.
+COLOURS = [f"C{number}" for number in range(10) if number != 7]
 
 
 def lines(
@@ -48,7 +50,7 @@ def lines(
     if not isinstance(lines, GradientLines):
         raise TypeError(f"lines must come from gradient_lines, got {type(lines).__name__}.")
     d = lines.ends.shape[1]
-    columns = _check_plane(features, d, density)
+    columns = check_plane(features, d, density, "lines")
     count = min(len(lines), check_count("max_lines", max_lines, 1))
     rows = np.linspace(0, len(lines) - 1, count).round().astype(np.int64)
     density = None if density is None else as_density(density)
@@ -70,14 +72,14 @@ def lines(
     stepped = all(len(c) == lines.n_steps[r] + 1 for r, c in zip(rows, curves, strict=True))
     _draw_curves(ax, curves, _colours(lines, rows), lines.converged[rows], stepped)
     if density is not None:
-        _draw_density(ax, density, columns, levels)
+        draw_density(ax, density, columns, levels)
     return ax
 
 
-def _check_plane(features: Any, d: int, density: Any) -> list[int]:
+def check_plane(features: Any, d: int, density: Any, what: str) -> list[int]:
     if d > 2 and (features is None or density is not None):
         raise ValueError(
-            f"These lines have {d} features. Choose two with features=(0, 1), and leave out "
+            f"These {what} have {d} features. Choose two with features=(0, 1), and leave out "
             "density, whose level sets do not lie in a plane."
         )
     if features is None:
@@ -92,10 +94,8 @@ def _colours(lines: GradientLines, rows: Indices) -> list[str]:
     extents = np.ptp(np.vstack([ends, *(lines[row][:1] for row in rows)]), axis=0)
     scaled = (ends - ends[0]) / np.where(extents > 0, extents, 1)
     groups = compiled.merge_within(scaled, lines.converged[rows].astype(np.float64), 1e-3)[1]
-    # matplotlib's eighth colour is grey, which here means unfinished.
-    cycle = [f"C{number}" for number in range(10) if number != 7]
     return [
-        cycle[group % len(cycle)] if converged else UNFINISHED
+        COLOURS[group % len(COLOURS)] if converged else UNFINISHED
         for group, converged in zip(groups, lines.converged[rows], strict=True)
     ]
 
@@ -119,7 +119,7 @@ def _draw_curves(
     mark(ends[~converged], s=22, c=UNFINISHED, marker="x", zorder=4)
 
 
-def _draw_density(ax: Axes, density: Any, columns: list[int], levels: Any) -> None:
+def draw_density(ax: Axes, density: Any, columns: list[int], levels: Any) -> None:
     """Over the axes' present view, which the caller may have set."""
     xs, ys = np.linspace(*ax.get_xlim(), GRID), np.linspace(*ax.get_ylim(), GRID)
     if len(columns) == 1:

@@ -5,6 +5,7 @@ cdef enum:
     FEW_FEATURES = 6  # up to here, loops over features are unrolled and shells are held in columns
     MOST_ISOLATED_FEATURES = 8  # beyond it, one query's moments no longer fit in registers
     MOST_JACOBIAN_FEATURES = 12  # beyond it, squaring a Jacobian costs more than the steps it saves
+    MOST_EIGEN_FEATURES = 5  # beyond it, LAPACK is about as fast as Jacobi's method
     BLOCK = 64  # rows a pass of the tile: their distances to a panel stay in the first cache
     ROWS_AT_ONCE = 4  # with PANEL vectors each, their totals fill the registers
     BATCH = 64  # points placed on the lattice together, so that their loads overlap

@@ -1,0 +1,40 @@
+"""Which points of ridges stand out from the background.
+
+Sampling noise covers an even background with a web of faint ridges. A point stands out if it is
+not much weaker than the typical one. That alone would lose a quiet road beside a busy one, so it
+also stands out if its curvature is far beyond what that noise makes.
+"""
+
+import math
+
+import numpy as np
+
+from fastms._types import Floats, Mask
+from fastms.flow.rescaled import Rescaled
+
+LEAST_SHARE = 0.25  # of the typical strength
+LEAST_ERRORS = 5.0
+# Of the second derivative of log f on an even background, for a Gaussian kernel of deviation 1
+# that holds one effective observation.
+CURVATURE_VARIANCE = 0.75
+
+
+def stands_out(
+    density: Rescaled, standard: Floats, curvatures: Floats, log_strengths: Floats
+) -> Mask:
+    if not (on_ridge := curvatures > 0).any():
+        return on_ridge
+    strong = log_strengths >= _typical(log_strengths) + math.log(LEAST_SHARE)
+    if density.standard.has_counts and len(rows := np.flatnonzero(on_ridge & ~strong)):
+        (log_sums, log_squares), deviation = density.standard.log_counts(standard[rows])
+        counts = np.exp(2 * log_sums - log_squares)
+        errors = np.sqrt(CURVATURE_VARIANCE / counts) / deviation**2
+        strong[rows] = curvatures[rows] >= LEAST_ERRORS * errors
+    return strong
+
+
+def _typical(log_strengths: Floats) -> float:
+    """The median, with each point weighted by its strength so that the background has little say."""
+    ordered = np.sort(log_strengths)
+    totals = np.exp(ordered - ordered[-1]).cumsum()
+    return float(ordered[np.searchsorted(totals, totals[-1] / 2)])
