@@ -43,8 +43,9 @@ def test_links_to_files_lead_somewhere(page):
 def test_the_api_page_lists_every_public_name():
     page = (ROOT / "docs/api.md").read_text("utf-8")
     listed = set(re.findall(r"^\.\. auto\w+:: ([\w.]+)", page, re.MULTILINE))
-    plots = {f"fastms.plot.{name}" for name in fastms.plot.__all__}
-    assert listed == set(fastms.__all__) - {"__version__", "plot"} | plots
+    modules = fastms.image, fastms.plot
+    inner = {f"{module.__name__}.{name}" for module in modules for name in module.__all__}
+    assert listed == set(fastms.__all__) - {"__version__", "image", "plot"} | inner
 
 
 def test_docstring_examples_print_what_they_show():

@@ -21,6 +21,7 @@ from tests.stored import examples
 
 FOLDER = Path(__file__).with_name("stored")
 PUBLIC = [*ESTIMATORS, fastms.ClusterTree, fastms.GradientLines, fastms.MixtureDensity]
+PUBLIC += [fastms.Ridges]
 PYTHONS_OWN = [getattr, object, SimpleNamespace]
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -101,6 +102,14 @@ def test_tree_of_a_memory_map_is_stored_as_a_plain_tree(tmp_path, monkeypatch):
 def test_gradient_lines_name_nothing_internal(flow):
     lines = fastms.gradient_lines(fastms.MixtureDensity([1], [0], [1]), [[1.0], [2.0]], flow)
     assert_array_equal(loaded(pickle.dumps(lines)).at(0.05), lines.at(0.05))
+
+
+def test_ridges_name_nothing_internal():
+    X = np.array(ring(200, 10))
+    found = fastms.ridges(fastms.KernelDensity(1.0).fit(X), X)
+    copy = loaded(pickle.dumps(found))
+    assert_array_equal(copy.strengths, found.strengths)
+    assert_array_equal(copy.curves()[0], found.curves()[0])
 
 
 def test_stored_clustering_can_still_be_cut():

@@ -58,3 +58,11 @@ def direct_segments(filtered, radius, min_size, mask):
     segments = np.zeros(mask.shape, int)
     segments[mask] = labels + 1
     return segments
+
+
+def patches(shape, seed=0):
+    """Noisy blocks of one value each, from about 40 to 200. The last axis has the channels."""
+    rng = np.random.default_rng(seed)
+    blocks = np.ix_(*(np.arange(size) // 9 for size in shape[:-1]))
+    values = rng.uniform(70, 170, [size // 9 + 1 for size in shape[:-1]] + [shape[-1]])
+    return values[blocks] + rng.normal(0, 7, shape)

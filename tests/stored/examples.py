@@ -68,6 +68,7 @@ def examples():
     yield "tree_of_subclass", fastms.cluster_tree(Ripples(), X[:, :1] * 2)
     for flow in "mean_shift", "gradient", "log_gradient", "level":
         yield f"lines_{flow}", fastms.gradient_lines(mix, X[:2] / 2, flow)
+    yield "ridges", fastms.ridges(mix, np.c_[np.linspace(-2, 5, 40), np.zeros(40)])
     with mapped(two_humps(2**21)) as data:
         yield "map", (model := ModalClustering(0.4).fit(data))
         yield "map_tree", model.tree_
@@ -88,6 +89,7 @@ def answers(stored):
         queries = pd.DataFrame(queries, columns=stored.feature_names_in_)
     calls = dict.fromkeys(["predict", "score_samples", "hessian"], (queries,))
     calls |= {"cut": (0.01,), "level_set": (0.01,), "to_linkage": (), "at": (0.05,), "curve": (1,)}
+    calls["curves"] = ()
     found = {}
     for name in {*dir(stored), "tree_"}:
         value = None

@@ -43,7 +43,8 @@ cdef inline void diagonalise(const EigenJob* job, Size i, Size d) noexcept nogil
     cdef bint rotated
     for p in range(d):
         for q in range(d):
-            a[p * d + q], axes[p * d + q] = job.matrices[(i * d + max(p, q)) * d + min(p, q)], p == q
+            a[p * d + q] = job.matrices[(i * d + max(p, q)) * d + min(p, q)]
+            axes[p * d + q] = p == q
     for _ in range(30):  # convergence is quadratic, so a handful of sweeps suffice
         rotated = False
         for p in range(d):

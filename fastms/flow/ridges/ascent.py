@@ -14,7 +14,7 @@ import numpy as np
 from fastms._types import Floats, Indices
 from fastms.densities.standard import norms
 from fastms.engines.base import Local
-from fastms.flow.arrays import dots, eigen
+from fastms.flow.arrays import eigen
 from fastms.flow.rescaled import Rescaled
 
 TRUST, TOLERANCE = 0.1, 1e-5  # in the size of the density's detail
@@ -49,7 +49,7 @@ def climb_to_ridge(density: Rescaled, starts: Floats, dimension: int, max_steps:
         local = density.shape.from_standard(local, 2)
         values, axes = eigen(local.hessian)
         moves = _moves(local, -values[:, :across], axes[..., :across], TRUST * detail)
-        turns += dots(moves, last) < 0
+        turns += np.vecdot(moves, last) < 0
         gains, last = _damped(gains, moves, last), moves
         moves = density.to_standard(moves)
         arrived = norms(moves) <= TOLERANCE * detail + 4e-16 * norms(points)
@@ -73,9 +73,9 @@ def _moves(local: Local, curvatures: Floats, axes: Floats, trust: float) -> Floa
     """The plain step, or one as long as `trust` if that is longer, but never beyond Newton's."""
     slopes = np.einsum("nij,ni->nj", axes, local.gradient)
     # A mixture's shift is not along its gradient, so only its size can be used.
-    rise = dots(local.shift, local.gradient)
+    rise = np.vecdot(local.shift, local.gradient)
     plain = np.divide(
-        dots(local.gradient, local.gradient), rise, np.ones(len(rise)), where=rise > 0
+        np.vecdot(local.gradient, local.gradient), rise, np.ones(len(rise)), where=rise > 0
     )
     least = np.maximum(np.minimum(plain, norms(slopes) / trust), FLAT)
     return np.einsum("nij,nj->ni", axes, slopes / np.maximum(curvatures, least[:, None]))
@@ -83,6 +83,6 @@ def _moves(local: Local, curvatures: Floats, axes: Floats, trust: float) -> Floa
 
 def _damped(gains: Floats, moves: Floats, last: Floats) -> Floats:
     """Steps leave out the turning of V, and so can overshoot. The secant then shortens them."""
-    lengths2 = dots(last, last)
-    ratios = np.divide(dots(moves, last), lengths2, np.zeros(len(last)), where=lengths2 > 0)
+    lengths2 = np.vecdot(last, last)
+    ratios = np.divide(np.vecdot(moves, last), lengths2, np.zeros(len(last)), where=lengths2 > 0)
     return np.minimum(gains / (1 - np.clip(ratios, -1, 0.2)), 1)

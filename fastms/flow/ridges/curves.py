@@ -11,7 +11,7 @@ import numpy as np
 from fastms._types import Floats, Indices
 from fastms.core import compiled
 from fastms.densities.standard import norms
-from fastms.flow.arrays import batches, dots
+from fastms.flow.arrays import batches
 from fastms.modes.graphs import best_of_each, components, pair_keys
 
 SPACING = 0.25  # the least between vertices
@@ -39,7 +39,10 @@ def _links(points: Floats, tangents: Floats) -> Indices:
     tree, found = compiled.KDTree(points), []
     for rows in batches(np.arange(len(points)), CANDIDATES * points.shape[1]):
         near, gaps2 = compiled.neighbours(tree, points[rows], CANDIDATES)
-        ahead, gaps = dots(points[near] - points[rows, None], tangents[rows, None]), np.sqrt(gaps2)
+        ahead, gaps = (
+            np.vecdot(points[near] - points[rows, None], tangents[rows, None]),
+            np.sqrt(gaps2),
+        )
         for sign in 1, -1:
             fitting = np.where(sign * ahead > LEAST_COSINE * gaps, gaps, np.inf)
             pairs = np.c_[rows, near[np.arange(len(rows)), fitting.argmin(axis=1)]]

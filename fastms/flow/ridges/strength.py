@@ -34,7 +34,7 @@ def stands_out(
 
 
 def _typical(log_strengths: Floats) -> float:
-    """The median, with each point weighted by its strength so that the background has little say."""
+    """The median, weighted by strength so that the background has little say."""
     ordered = np.sort(log_strengths)
     totals = np.exp(ordered - ordered[-1]).cumsum()
     return float(ordered[np.searchsorted(totals, totals[-1] / 2)])
