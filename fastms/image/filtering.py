@@ -1,6 +1,5 @@
 """The mean-shift filter of Comaniciu and Meer, and the segments that it leaves."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -11,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from fastms import _progress
 from fastms._types import Indices
 from fastms._validation import check_count, check_flag, check_positive
+from fastms._warnings import warn
 from fastms.core import compiled, threads
 from fastms.engines.pixels import PixelGrid, Window
 from fastms.image.inputs import Image
@@ -162,9 +162,8 @@ def _grid(image: Image, window: Window, exact: bool) -> PixelGrid:
 def _climb(grid: PixelGrid, tol: float, max_iter: int, values: np.ndarray, unit: float) -> None:
     limits = check_positive("tol", tol), check_count("max_iter", max_iter, 1)
     if moving := grid.climb(*limits, values, unit):
-        warnings.warn(
+        warn(
             f"{moving:,} pixels were still moving after max_iter={max_iter} steps, and took the "
             "values that they had reached. Raise max_iter or tol.",
             ConvergenceWarning,
-            stacklevel=3,
         )

@@ -18,10 +18,15 @@ def circle(t):
     return np.c_[np.cos(2 * np.pi * t), np.sin(2 * np.pi * t)]
 
 
+def spiral(t):
+    radii = np.sqrt(0.09 + 2.16 * t)  # from 0.3 to 1.5, at a nearly even pace
+    return radii[:, None] * circle(radii / 0.6)
+
+
 # Each maps [0, 1) onto its curves.
 SHAPES = {
     "ring": circle,
-    "spiral": lambda t: (0.3 + 1.2 * np.sqrt(t))[:, None] * circle(2 * np.sqrt(t)),
+    "spiral": spiral,
     "crossing": segments([(-1, -1), (1, 1)], [(-1, 1), (1, -1)]),
     "tee": segments([(-1, 1), (0, 1)], [(0, 1), (1, 1)], [(0, 1), (0, -0.2)]),
     "parallels": segments([(-1, 0), (1, 0)], [(-1, 0.4), (1, 0.4)]),

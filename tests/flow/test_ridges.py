@@ -1,4 +1,5 @@
 import pickle
+from collections import defaultdict
 from types import SimpleNamespace
 
 import numpy as np
@@ -138,6 +139,16 @@ def test_background_is_weak_and_can_be_kept():
     assert found.strong[off < 0.02].mean() > 0.999 and not found.strong[off > 0.2].any()
     assert len(found.curves(min_strength=0)) > 20
     assert found.curves(min_strength=1.01 * found.strengths.max()) == []
+
+
+def test_dense_web_has_no_long_link_and_no_doubled_curve():
+    curves = ridges_of(np.random.default_rng(0).uniform(0, 4, (5000, 2))).curves(min_strength=0)
+    steps = [np.linalg.norm(np.diff(curve, axis=0), axis=1) / 0.08 for curve in curves]
+    assert len(curves) > 50 and np.concatenate(steps).max() < 10
+    around = defaultdict(list)
+    for curve, lengths in zip(curves, steps, strict=True):
+        around[frozenset(map(tuple, curve[[0, -1]]))].append(lengths.sum())
+    assert all(sum(pair) > 10 for pair in around.values() if len(pair) > 1)
 
 
 def test_quiet_road_beside_a_busy_one_is_kept():

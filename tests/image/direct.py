@@ -12,8 +12,8 @@ def direct_filter(image, spatial, radius, spacing=1, mask=None, tol=0.1, max_ite
     places, values = np.argwhere(mask) * np.asarray(spacing, float), image[mask].astype(float)
     at, ends, rows = places.copy(), values.copy(), np.arange(len(values))
     for _ in range(max_iter):
-        inside = cdist(at[rows], places, "sqeuclidean") <= spatial**2
-        inside &= cdist(ends[rows], values, "sqeuclidean") <= radius**2
+        inside = cdist(at[rows], places, "sqeuclidean") <= spatial**2 * (1 + 2e-12)
+        inside &= cdist(ends[rows], values, "sqeuclidean") <= radius**2 * (1 + 2e-12)
         rows, inside = rows[inside.any(axis=1)], inside[inside.any(axis=1)]
         place, value = (inside @ part / inside.sum(axis=1)[:, None] for part in (places, values))
         step = np.hstack([(place - at[rows]) / spatial, (value - ends[rows]) / radius])

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastms._types import Floats, Indices
-from fastms.densities.standard import norms
+from fastms.densities.standard import dots, norms
 from fastms.engines.base import Local
 from fastms.flow.arrays import eigen
 from fastms.flow.rescaled import Rescaled
@@ -34,14 +34,15 @@ class Ends(NamedTuple):
     outcomes: Indices
     log_heights: Floats  # of the user's density
     curvatures: Floats  # the least of −λ
+    normals: Floats  # its axis
     tangents: Floats  # the axis after V
 
 
 def climb_to_ridge(density: Rescaled, starts: Floats, dimension: int, max_steps: int) -> Ends:
     """From standard points to standard points. All step together, and finished ones drop out."""
-    frame, detail, n = density.frame, density.standard.detail, len(starts)
+    frame, detail, (n, d) = density.frame, density.standard.detail, starts.shape
     across = frame.dimension - dimension
-    ends = Ends(starts.copy(), np.zeros(n, np.int64), *np.zeros((2, n)), np.zeros(starts.shape))
+    ends = Ends(starts.copy(), np.zeros(n, np.int64), *np.zeros((2, n)), *np.zeros((2, n, d)))
     rows, points, last = np.arange(n), starts, np.zeros(starts.shape)
     gains, turns = np.ones(n), np.zeros(n)
     for _ in range(max_steps):
@@ -49,7 +50,7 @@ def climb_to_ridge(density: Rescaled, starts: Floats, dimension: int, max_steps:
         local = density.shape.from_standard(local, 2)
         values, axes = eigen(local.hessian)
         moves = _moves(local, -values[:, :across], axes[..., :across], TRUST * detail)
-        turns += np.vecdot(moves, last) < 0
+        turns += dots(moves, last) < 0
         gains, last = _damped(gains, moves, last), moves
         moves = density.to_standard(moves)
         arrived = norms(moves) <= TOLERANCE * detail + 4e-16 * norms(points)
@@ -57,6 +58,7 @@ def climb_to_ridge(density: Rescaled, starts: Floats, dimension: int, max_steps:
 
         ends.points[rows], ends.log_heights[rows] = points, local.log_density
         ends.curvatures[rows] = curvatures = -values[:, across - 1]
+        ends.normals[rows] = axes[..., across - 1]
         if dimension:
             ends.tangents[rows] = axes[..., across]
         done = arrived | (turns > MOST_TURNS)
@@ -73,9 +75,9 @@ def _moves(local: Local, curvatures: Floats, axes: Floats, trust: float) -> Floa
     """The plain step, or one as long as `trust` if that is longer, but never beyond Newton's."""
     slopes = np.einsum("nij,ni->nj", axes, local.gradient)
     # A mixture's shift is not along its gradient, so only its size can be used.
-    rise = np.vecdot(local.shift, local.gradient)
+    rise = dots(local.shift, local.gradient)
     plain = np.divide(
-        np.vecdot(local.gradient, local.gradient), rise, np.ones(len(rise)), where=rise > 0
+        dots(local.gradient, local.gradient), rise, np.ones(len(rise)), where=rise > 0
     )
     least = np.maximum(np.minimum(plain, norms(slopes) / trust), FLAT)
     return np.einsum("nij,nj->ni", axes, slopes / np.maximum(curvatures, least[:, None]))
@@ -83,6 +85,6 @@ def _moves(local: Local, curvatures: Floats, axes: Floats, trust: float) -> Floa
 
 def _damped(gains: Floats, moves: Floats, last: Floats) -> Floats:
     """Steps leave out the turning of V, and so can overshoot. The secant then shortens them."""
-    lengths2 = np.vecdot(last, last)
-    ratios = np.divide(np.vecdot(moves, last), lengths2, np.zeros(len(last)), where=lengths2 > 0)
+    lengths2 = dots(last, last)
+    ratios = np.divide(dots(moves, last), lengths2, np.zeros(len(last)), where=lengths2 > 0)
     return np.minimum(gains / (1 - np.clip(ratios, -1, 0.2)), 1)

@@ -6,33 +6,36 @@ short for the density to resolve is then removed. Lengths are chords, in widths 
 standard deviation of its cross-section.
 """
 
+from collections import defaultdict
+from heapq import heappop, heappush
+
 import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.core import compiled
-from fastms.densities.standard import norms
+from fastms.densities.standard import dots, norms
 from fastms.flow.arrays import batches
-from fastms.modes.graphs import best_of_each, components, pair_keys
+from fastms.modes.graphs import pair_keys
 
 SPACING = 0.25  # the least between vertices
 REACH = 3.0  # the longest link
 CANDIDATES = 32  # neighbours: more than one curve has within that reach
 LEAST_COSINE = 0.8  # between a link and the tangent
-SHORTEST = 3.0  # of a chain; a loop must be π times as long
+SHORTEST = 3.0  # of a chain with a free end
+SMALLEST_LOOP = 10.0  # around it; a smaller ring would blur into a blob
+JUNCTION = 2.5  # junctions this near are one
+
+Graph = dict[int, list[tuple[int, float]]]  # each node's neighbours, with their distances
 
 
 def link_curves(points: Floats, tangents: Floats, strengths: Floats) -> list[Indices]:
     """The rows along each curve, the longest first."""
     rows = compiled.merge_within(points, strengths, SPACING)[0]
     points, strengths = points[rows], strengths[rows]
-    links = _links(points, tangents[rows])
-    while len(links):
-        chains = _chains(links, len(points))
-        lengths = np.array([norms(np.diff(points[chain], axis=0)).sum() for chain in chains])
-        if (simpler := _simplified(links, chains, lengths, strengths)) is None:
-            return [rows[chains[i]] for i in np.argsort(-lengths, kind="stable")]
-        links = simpler
-    return []
+    links = _pruned(_links(points, tangents[rows]), points)
+    links = _pruned(_junctions_merged(links, points, strengths), points)
+    chains = _chains(links, len(points))
+    return [rows[chains[i]] for i in np.argsort(-_lengths(chains, points), kind="stable")]
 
 
 def _links(points: Floats, tangents: Floats) -> Indices:
@@ -40,7 +43,7 @@ def _links(points: Floats, tangents: Floats) -> Indices:
     for rows in batches(np.arange(len(points)), CANDIDATES * points.shape[1]):
         near, gaps2 = compiled.neighbours(tree, points[rows], CANDIDATES)
         ahead, gaps = (
-            np.vecdot(points[near] - points[rows, None], tangents[rows, None]),
+            dots(points[near] - points[rows, None], tangents[rows, None]),
             np.sqrt(gaps2),
         )
         for sign in 1, -1:
@@ -75,24 +78,61 @@ def _chains(links: Indices, n: int) -> list[Indices]:
     return chains
 
 
-def _simplified(
-    links: Indices, chains: list[Indices], lengths: Floats, strengths: Floats
-) -> Indices | None:
-    """The links without some of the short chains, or None if none is short."""
-    n = len(strengths)
-    ends = np.array([chain[[0, -1]] for chain in chains])
-    closed = ends[:, 0] == ends[:, 1]
-    short = lengths < np.where(closed, np.pi, 1) * SHORTEST
-    loose = closed | (np.bincount(links.ravel(), minlength=n)[ends] == 1).any(axis=1)
-    if not short.any():
-        return None
-    # Spurs go first, since a junction that loses its spur is no longer one.
-    spurs = short & loose
-    gone = np.flatnonzero(spurs if spurs.any() else short)
-    inner = np.vstack([np.c_[chains[i][:-1], chains[i][1:]] for i in gone])
-    links = links[~np.isin(pair_keys(links), pair_keys(inner))]
-    if spurs.any():
-        return links
-    # Junctions that short chains join become one, at the strongest of their points.
-    groups = components(inner, n)
-    return _distinct(best_of_each(groups, strengths)[groups][links])
+def _steps(chain: Indices, points: Floats) -> Floats:
+    return norms(points[chain[1:]] - points[chain[:-1]])
+
+
+def _lengths(chains: list[Indices], points: Floats) -> Floats:
+    return np.array([_steps(chain, points).sum() for chain in chains])
+
+
+def _pruned(links: Indices, points: Floats) -> Indices:
+    """Without small loops, and then without short spurs and fragments, until none is left."""
+    n = len(points)
+    while chains := _chains(links, n):
+        ends, lengths = np.array([chain[[0, -1]] for chain in chains]), _lengths(chains, points)
+        loose = (np.bincount(links.ravel(), minlength=n)[ends] == 1).any(axis=1)
+        widest_gaps = [_steps(chain, points).max() for chain in chains]
+        closing = _closing_small_loops(ends, lengths, np.argsort(widest_gaps, kind="stable"))
+        if not (unwanted := closing or np.flatnonzero(loose & (lengths < SHORTEST)).tolist()):
+            break
+        gone = np.vstack([np.c_[chains[i][:-1], chains[i][1:]] for i in unwanted])
+        links = links[~np.isin(pair_keys(links), pair_keys(gone))]
+    return links
+
+
+def _closing_small_loops(ends: Indices, lengths: Floats, order: Indices) -> list[int]:
+    """The chains that would close one, as they are added in this order."""
+    graph: Graph = defaultdict(list)
+    closing = []
+    for i in order[lengths[order] < SMALLEST_LOOP].tolist():
+        (a, b), length = ends[i].tolist(), float(lengths[i])
+        if _has_path(graph, a, b, SMALLEST_LOOP - length):
+            closing.append(i)
+        else:
+            graph[a].append((b, length))
+            graph[b].append((a, length))
+    return closing
+
+
+def _has_path(graph: Graph, start: int, goal: int, longest: float) -> bool:
+    """Dijkstra's search, which ends at that length."""
+    queue, seen = [(0.0, start)], set()
+    while queue and queue[0][0] < longest:
+        distance, node = heappop(queue)
+        if node == goal:
+            return True
+        if node not in seen:
+            seen.add(node)
+            for other, length in graph[node]:
+                heappush(queue, (distance + length, other))
+    return False
+
+
+def _junctions_merged(links: Indices, points: Floats, strengths: Floats) -> Indices:
+    """The strongest junction takes the place of those near it. What lay between becomes a loop."""
+    junctions = np.flatnonzero(np.bincount(links.ravel()) > 2)
+    leaders, groups = compiled.merge_within(points[junctions], strengths[junctions], JUNCTION)
+    places = np.arange(len(points))
+    places[junctions] = junctions[leaders[groups]]
+    return _distinct(places[links])

@@ -1,6 +1,5 @@
 """`ridges`: check the input, climb, and say what did not arrive."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from fastms._validation import check_count
+from fastms._warnings import warn
 from fastms.core import tuning
 from fastms.flow.rescaled import Rescaled
 from fastms.flow.ridges.ascent import Ends, Outcome, climb_to_ridge
@@ -72,10 +72,9 @@ def ridges(density: Any, starts: ArrayLike, dimension: int = 1, max_iter: int = 
         ends = Ends(*map(np.concatenate, zip(*parts, strict=True)))
         found = Ridges(density, dimension, ends)
     if moving := np.count_nonzero(ends.outcomes == Outcome.MOVING):
-        warnings.warn(
+        warn(
             f"{moving} of {len(X)} points were still moving after max_iter={max_iter} steps. "
             "Raise max_iter.",
             ConvergenceWarning,
-            stacklevel=2,
         )
     return found

@@ -12,6 +12,9 @@ from fastms.flow.ridges.ascent import Ends, Outcome
 from fastms.flow.ridges.curves import link_curves
 from fastms.flow.ridges.strength import stands_out
 
+# In an estimate's detail. A ridge may be flat and wide, but others can still run this near to it.
+WIDEST = 1.5
+
 
 class Ridges(Stored):
     """One point on a ridge for each start.
@@ -32,18 +35,22 @@ class Ridges(Stored):
         Of the ridges.
     """
 
-    _private = ("_places", "_tangents", "_curvatures", "_log_strengths")
+    _private = ("_places", "_tangents", "_widths", "_log_strengths")
 
     def __init__(self, density: Rescaled, dimension: int, ends: Ends) -> None:
         self.points, self.dimension = density.frame.points(ends.points), dimension
         self.converged = ends.outcomes == Outcome.ON_RIDGE
         self._places, self._tangents = density.shape.vectors(ends.points), ends.tangents
-        self._curvatures = np.where(self.converged, ends.curvatures, 0)
+        curvatures = np.where(self.converged, ends.curvatures, 0)
         # Logarithms decide everything, since densities underflow in many dimensions.
         with np.errstate(divide="ignore", over="ignore"):
-            logs = ends.log_heights + np.log(self._curvatures) - 2 * np.log(density.unit)
-            self._log_strengths, self.strengths = logs, np.exp(logs)
-        self.strong = stands_out(density, ends.points, self._curvatures, logs)
+            self._log_strengths = ends.log_heights + np.log(curvatures) - 2 * np.log(density.unit)
+            self.strengths = np.exp(self._log_strengths)
+            self._widths = curvatures**-0.5
+        if density.standard.has_counts:
+            widest = WIDEST * density.standard.detail / density.lengths(ends.normals)
+            self._widths = np.minimum(self._widths, widest)
+        self.strong = stands_out(density, ends)
 
     def __repr__(self) -> str:
         return (
@@ -69,7 +76,7 @@ class Ridges(Stored):
             raise ValueError(f"Only ridges of dimension 1 are curves; these have {self.dimension}.")
         if not len(rows := np.flatnonzero(self.kept(min_strength))):
             return []
-        places = self._places[rows] * np.median(self._curvatures[rows]) ** 0.5
+        places = self._places[rows] / np.median(self._widths[rows])
         chains = link_curves(places, self._tangents[rows], self._log_strengths[rows])
         return [self.points[rows[chain]] for chain in chains]
 
@@ -85,10 +92,10 @@ class Ridges(Stored):
         return {
             "places": self._places,
             "tangents": self._tangents,
-            "curvatures": self._curvatures,
+            "widths": self._widths,
             "log_strengths": self._log_strengths,
         }
 
     def _import(self, model: dict[str, Any]) -> None:
         self._places, self._tangents = model["places"], model["tangents"]
-        self._curvatures, self._log_strengths = model["curvatures"], model["log_strengths"]
+        self._widths, self._log_strengths = model["widths"], model["log_strengths"]

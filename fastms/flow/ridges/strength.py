@@ -11,6 +11,7 @@ import numpy as np
 
 from fastms._types import Floats, Mask
 from fastms.flow.rescaled import Rescaled
+from fastms.flow.ridges.ascent import Ends, Outcome
 
 LEAST_SHARE = 0.25  # of the typical strength
 LEAST_ERRORS = 5.0
@@ -19,14 +20,16 @@ LEAST_ERRORS = 5.0
 CURVATURE_VARIANCE = 0.75
 
 
-def stands_out(
-    density: Rescaled, standard: Floats, curvatures: Floats, log_strengths: Floats
-) -> Mask:
-    if not (on_ridge := curvatures > 0).any():
+def stands_out(density: Rescaled, ends: Ends) -> Mask:
+    if not (on_ridge := ends.outcomes == Outcome.ON_RIDGE).any():
         return on_ridge
+    # In standard lengths, so that a bandwidth that is not round favours no direction.
+    curvatures = np.where(on_ridge, ends.curvatures, 0) / density.lengths(ends.normals) ** 2
+    with np.errstate(divide="ignore"):
+        log_strengths = ends.log_heights + np.log(curvatures)
     strong = log_strengths >= _typical(log_strengths) + math.log(LEAST_SHARE)
     if density.standard.has_counts and len(rows := np.flatnonzero(on_ridge & ~strong)):
-        (log_sums, log_squares), deviation = density.standard.log_counts(standard[rows])
+        (log_sums, log_squares), deviation = density.standard.log_counts(ends.points[rows])
         counts = np.exp(2 * log_sums - log_squares)
         errors = np.sqrt(CURVATURE_VARIANCE / counts) / deviation**2
         strong[rows] = curvatures[rows] >= LEAST_ERRORS * errors
