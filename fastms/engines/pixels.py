@@ -15,6 +15,8 @@ from fastms.core import compiled, tuning
 
 # For each precision, a value that no window reaches, and whose square is finite.
 ABSENT = {np.float32: 2.0**60, np.float64: 2.0**500}
+# On a grid, pixels often lie exactly on a rim. Radii widen by so much, to keep them inside.
+WIDER = {np.float32: 1 + 1e-7, np.float64: 1 + 1e-12}
 
 
 class Window(NamedTuple):
@@ -47,7 +49,9 @@ class PixelGrid:
     def climb(self, tolerance: float, max_steps: int, values: np.ndarray, unit: float = 1) -> int:
         """Write each present pixel's last value, over `unit`. Return how many were still moving."""
         depth, height, width, _ = self.shape
-        window = self.window._replace(range_radius=self.window.range_radius / self.unit)
+        spatial_radius, range_radius, spacing = self.window
+        wider = WIDER[self.precision]
+        window = spatial_radius * wider, range_radius / self.unit * wider, spacing
         grid = self._planes, ABSENT[self.precision], self.unit / unit, self._runs, self._strips
         n_rows, band, unfinished = depth * height, max(tuning.BAND_PIXELS // width, 1), 0
         _progress.expect(n_rows * width)
@@ -64,7 +68,7 @@ class PixelGrid:
 
         They cover every ball whose centre is within `leeway` pixels of the origin on each axis.
         """
-        radius2 = self.window.spatial_radius**2
+        radius2 = (self.window.spatial_radius * WIDER[np.float64]) ** 2
 
         def gaps2(axis: int, offsets: Indices) -> Floats:
             return (np.maximum(np.abs(offsets) - leeway, 0) * self.window.spacing[axis]) ** 2

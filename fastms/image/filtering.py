@@ -57,7 +57,7 @@ def mean_shift_filter(
         window, keep their values, and may be NaN.
     tol : float, default=0.1
         A climb stops after a step of at most this length, with position and value each measured
-        in its radius.
+        in its radius. It also stops if it goes round in a cycle.
     max_iter : int, default=300
         The most steps of one climb.
     exact : bool, default=False

@@ -12,8 +12,6 @@ from fastms.engines.pixels import Window
 
 # Beyond these the squares of distances could overflow: in range radii, and in the finest spacing.
 LARGEST_VALUE, LARGEST_RADIUS = 1e100, 1e9
-# On a grid, pixels often lie exactly on a rim. This keeps them inside, however float64 rounds.
-WIDER = 1 + 1e-12
 
 
 class Image:
@@ -51,7 +49,7 @@ class Image:
         # A step of twice the radius is out of reach, however much longer it is.
         radius = max(radius, 0.5)
         relative = [min(step / min(steps), 2 * radius) for step in steps]
-        return Window(radius * WIDER, range_radius * WIDER, (1.0, *relative)[-3:])
+        return Window(radius, range_radius, (1.0, *relative)[-3:])
 
     def _check_spacing(self, spacing: Any) -> list[float]:
         n_axes = len(self.shape)

@@ -11,7 +11,9 @@ def direct_filter(image, spatial, radius, spacing=1, mask=None, tol=0.1, max_ite
     mask = np.ones(image.shape[:-1], bool) if mask is None else mask
     places, values = np.argwhere(mask) * np.asarray(spacing, float), image[mask].astype(float)
     at, ends, rows = places.copy(), values.copy(), np.arange(len(values))
-    for _ in range(max_iter):
+    for number in range(max_iter):
+        if number % 16 == 0:
+            noted = np.hstack([at, ends]) if number else np.full((len(at), 1), np.nan)
         inside = cdist(at[rows], places, "sqeuclidean") <= spatial**2 * (1 + 2e-12)
         inside &= cdist(ends[rows], values, "sqeuclidean") <= radius**2 * (1 + 2e-12)
         rows, inside = rows[inside.any(axis=1)], inside[inside.any(axis=1)]
@@ -19,6 +21,7 @@ def direct_filter(image, spatial, radius, spacing=1, mask=None, tol=0.1, max_ite
         step = np.hstack([(place - at[rows]) / spatial, (value - ends[rows]) / radius])
         at[rows], ends[rows] = place, value
         rows = rows[np.linalg.norm(step, axis=1) > tol]
+        rows = rows[(np.hstack([at, ends]) != noted)[rows].any(axis=1)]  # the others are in a cycle
         if not len(rows):
             break
     filtered = image.astype(float)

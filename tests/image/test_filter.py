@@ -86,6 +86,13 @@ def test_climb_stops_where_its_window_is_empty():
     assert_allclose(found, direct_filter(image, 3, 9))
 
 
+def test_climbs_in_a_cycle_end():
+    """Of 300 seeds, two have such a climb."""
+    image = patches((20, 20, 3), seed=233)
+    found = mean_shift_filter(image, 2, 12, tol=1e-6, exact=True)
+    assert_allclose(found, direct_filter(image, 2, 12, tol=1e-6), atol=1e-9)
+
+
 @pytest.mark.parametrize("spatial", [0.9, 1e-200])
 def test_radius_under_one_pixel_changes_nothing(spatial):
     image = patches((9, 9, 3)).round()

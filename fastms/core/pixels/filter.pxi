@@ -1,8 +1,13 @@
 # The flat climb of every pixel: to the mean of its window, until a step is within the tolerance.
 #
 # Adjacent pixels climb together, one in each lane. A climb that has ended keeps the sums of its
-# last window, and so stays where it is while the others go on.
+# last window, and so stays where it is while the others go on. A window that is not one ball
+# need not raise any density, so a few climbs go round in a cycle. Such a climb ends when it
+# returns to a point that was noted earlier.
 # Requires: base, window
+
+cdef enum:
+    STEPS_BETWEEN_NOTES = 16
 
 cdef struct FilterJob:
     PixelGrid grid
@@ -37,6 +42,14 @@ cdef inline unsigned move_climbs(
     return lanes_above(across + along / constant(points, job.grid.range2), job.tolerance2)
 
 
+cdef inline unsigned lanes_apart(const vec* points, const vec* others, Size size) noexcept nogil:
+    cdef vec gaps2 = constant(points, 0)
+    cdef Size k
+    for k in range(size):
+        gaps2 = gaps2 + squared_gaps(points[k], others[k], 1)
+    return lanes_above(gaps2, 0)
+
+
 cdef inline void write_ends(
     const FilterJob* job, Size first, unsigned lanes, const vec* points, Size channels
 ) noexcept nogil:
@@ -60,13 +73,14 @@ cdef inline void climb_run(
     cdef const PixelGrid* grid = &job.grid
     cdef Size lanes = lanes_of(point), runs = vectors_for(grid.shape[2], PIXELS_PER_TASK)
     cdef Size row = job.first_row + task // runs, x = task % runs * PIXELS_PER_TASK
-    cdef Size end = min(x + PIXELS_PER_TASK, grid.shape[2]), size = MOMENTS + channels, k, lane, _
+    cdef Size end = min(x + PIXELS_PER_TASK, grid.shape[2]), size = MOMENTS + channels, k, lane, step
     cdef Size[3] pixel = [row // grid.shape[1], row % grid.shape[1], x]
     cdef unsigned present, going, left
-    cdef vec* points = <vec*>reserve(worker, FOR_WALK, 2 * (size + grid.tallest + 1) * sizeof(vec))
+    cdef vec* points = <vec*>reserve(worker, FOR_WALK, 3 * (size + grid.tallest) * sizeof(vec))
     if points == NULL:
         return
-    cdef vec* totals = points + size
+    cdef vec* noted = points + size
+    cdef vec* totals = noted + size
     cdef const vec* at
     while x < end and not (job.has_long_steps and stopped(worker)):
         pixel[2], at = x, pixel_at(point, grid, pixel[0], pixel[1], x)
@@ -80,9 +94,11 @@ cdef inline void climb_run(
             for k in range(size):
                 totals[k] = sums[k]
             going = present & move_climbs(job, points, totals, channels)
-            for _ in range(1, job.max_steps):
+            for step in range(1, job.max_steps):
                 if not going or (job.has_long_steps and stopped(worker)):
                     break
+                if step % STEPS_BETWEEN_NOTES == 0:
+                    memcpy(noted, points, (3 + channels) * sizeof(vec))
                 left = going
                 while left:
                     lane, left = lowest_bit(left), left & (left - 1)
@@ -90,11 +106,13 @@ cdef inline void climb_run(
                     for k in range(3 + channels):
                         point[k] = broadcast(points + k, lane)
                     sum_around_point(grid, pixel, point, sums, totals + size, channels)
-                    # A window that is not one ball may have a mean whose own window is empty.
+                    # The mean of a window may even have an empty window of its own.
                     if total_of(sums[0]):
                         for k in range(size):
                             put(totals + k, lane, total_of(sums[k]))
                 going &= move_climbs(job, points, totals, channels)
+                if step >= STEPS_BETWEEN_NOTES:
+                    going &= lanes_apart(points, noted, 3 + channels)
             write_ends(job, row * grid.shape[2] + x, present, points, channels)
             if going:
                 fetch_add(&job.unfinished, count_bits(going))
