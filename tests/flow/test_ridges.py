@@ -88,6 +88,16 @@ def test_other_kernels_and_bandwidths_find_the_ring(parameters):
     assert is_closed(curve)
 
 
+def test_rows_with_scales_give_their_ring():
+    X = np.vstack([noisy("ring", background=500), [[9, 9]]])
+    scales = np.r_[np.random.default_rng(0).uniform(0.8, 1.3, len(X) - 1), 0.05]
+    density = KernelDensity(0.08, exact=True).fit(X, sample_scale=scales)
+    found = ridges(density, X[:-1])
+    assert found.converged.mean() > 0.99
+    assert_on_ridges(density, found, 1e-3)
+    assert meetings(found.curves()) == [2]
+
+
 @pytest.mark.parametrize("own", [False, True])
 def test_mixture_and_own_density(own):
     density = SimpleNamespace(**{name: getattr(BENT, name) for name in NEEDED}) if own else BENT

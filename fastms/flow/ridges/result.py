@@ -48,7 +48,8 @@ class Ridges(Stored):
             self.strengths = np.exp(self._log_strengths)
             self._widths = curvatures**-0.5
         if density.standard.has_counts:
-            widest = WIDEST * density.standard.detail / density.lengths(ends.normals)
+            details = density.standard.detail * density.standard.kernel_scales(ends.points)
+            widest = WIDEST * details / density.lengths(ends.normals)
             self._widths = np.minimum(self._widths, widest)
         self.strong = stands_out(density, ends)
 

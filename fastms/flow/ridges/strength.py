@@ -31,7 +31,8 @@ def stands_out(density: Rescaled, ends: Ends) -> Mask:
     if density.standard.has_counts and len(rows := np.flatnonzero(on_ridge & ~strong)):
         (log_sums, log_squares), deviation = density.standard.log_counts(ends.points[rows])
         counts = np.exp(2 * log_sums - log_squares)
-        errors = np.sqrt(CURVATURE_VARIANCE / counts) / deviation**2
+        deviations = deviation * density.standard.kernel_scales(ends.points[rows])
+        errors = np.sqrt(CURVATURE_VARIANCE / counts) / deviations**2
         strong[rows] = curvatures[rows] >= LEAST_ERRORS * errors
     return strong
 
