@@ -69,6 +69,5 @@ def _draw_curves(ax: Axes, curves: list[np.ndarray]) -> None:
         ax.add_collection(LineCollection(curves, colors=colours, linewidths=1.8, zorder=2))
         tips = np.vstack([curve[[0, -1]] for curve in curves])
         ends, counts = np.unique(tips, axis=0, return_counts=True)
-        ax.scatter(
-            *ends[counts > 2].T, s=28, c="black", edgecolors="white", linewidths=0.6, zorder=3
-        )
+        x, y = ends[counts > 2].T
+        ax.scatter(x, y, s=28, c="black", edgecolors="white", linewidths=0.6, zorder=3)

@@ -73,7 +73,8 @@ cdef inline void climb_run(
     cdef const PixelGrid* grid = &job.grid
     cdef Size lanes = lanes_of(point), runs = vectors_for(grid.shape[2], PIXELS_PER_TASK)
     cdef Size row = job.first_row + task // runs, x = task % runs * PIXELS_PER_TASK
-    cdef Size end = min(x + PIXELS_PER_TASK, grid.shape[2]), size = MOMENTS + channels, k, lane, step
+    cdef Size end = min(x + PIXELS_PER_TASK, grid.shape[2]), size = MOMENTS + channels
+    cdef Size k, lane, step
     cdef Size[3] pixel = [row // grid.shape[1], row % grid.shape[1], x]
     cdef unsigned present, going, left
     cdef vec* points = <vec*>reserve(worker, FOR_WALK, 3 * (size + grid.tallest) * sizeof(vec))

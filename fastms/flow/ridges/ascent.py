@@ -66,8 +66,8 @@ def climb_to_ridge(density: Rescaled, starts: Floats, dimension: int, max_steps:
         ends.outcomes[rows[done]] = np.where(on_ridge, Outcome.ON_RIDGE, Outcome.NO_RIDGE)
         if not len(going := np.flatnonzero(~done)):
             break
-        state = rows, points, last, gains, turns
-        rows, points, last, gains, turns = (part.take(going, 0) for part in state)
+        rows, gains, turns = rows[going], gains[going], turns[going]
+        points, last = points.take(going, axis=0), last.take(going, axis=0)
     return ends
 
 
