@@ -73,7 +73,9 @@ class Frame:
         self, standard: Callable[[Floats, int], Local], points: Floats, order: int
     ) -> Local:
         """The density of x and its derivatives, from a function that evaluates that of z."""
-        local = standard(self.to_standard(points), order)
+        return self.from_standard(standard(self.to_standard(points), order), order)
+
+    def from_standard(self, local: Local, order: int) -> Local:
         log_density = local.log_density - self.log_volume
         if order == 0:
             return Local(log_density)
@@ -94,6 +96,18 @@ class Frame:
 
     def advance(self, starts: Floats, moves: Floats) -> Floats:
         return self.wrap(starts + moves)
+
+    @property
+    def dimension(self) -> int:
+        """Of the space, which may have fewer dimensions than standard coordinates."""
+        return len(self.origin)
+
+    def tangential(self, standard: Floats, local: Local) -> Local:
+        """The shift, gradient and Hessian along the space, from those of its coordinates.
+
+        Directions that leave the space must be the Hessian's axes of the greatest eigenvalues.
+        """
+        return local
 
 
 def frame_for(probe: Floats, bandwidth: float | Floats, factor: float = 1.0) -> Frame:

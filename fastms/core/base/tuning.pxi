@@ -5,6 +5,7 @@ cdef enum:
     FEW_FEATURES = 6  # up to here, loops over features are unrolled and shells are held in columns
     MOST_ISOLATED_FEATURES = 8  # beyond it, one query's moments no longer fit in registers
     MOST_JACOBIAN_FEATURES = 12  # beyond it, squaring a Jacobian costs more than the steps it saves
+    MOST_EIGEN_FEATURES = 5  # beyond it, LAPACK is about as fast as Jacobi's method
     BLOCK = 64  # rows a pass of the tile: their distances to a panel stay in the first cache
     ROWS_AT_ONCE = 4  # with PANEL vectors each, their totals fill the registers
     BATCH = 64  # points placed on the lattice together, so that their loads overlap
@@ -14,6 +15,8 @@ cdef enum:
     ROWS_PER_TASK = 8192  # of a few operations each
     READS_PER_TASK = 2048  # of the lattice
     STEPS_PER_TASK = 512  # of climbs, or of searches among few sources
+    PIXELS_PER_TASK = 512  # that climb; a multiple of any number of lanes
+    LONG_PIXEL_STEP = 20000  # values in a window, from which each step looks for Ctrl-C
     SEARCHES_PER_TASK = 64  # of a tree
     MOST_QUERIES_PER_TASK = 4096  # of a walk
     HUGE_PAGE = 1 << 18  # doubles; a task that fills one waits for no other's page fault
