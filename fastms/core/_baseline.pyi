@@ -7,9 +7,12 @@ from numpy.typing import NDArray
 from fastms._types import Floats, Indices, Mask
 
 JACOBIAN_FEATURES: int
+NEIGHBOURHOOD_FEATURES: int
+EIGEN_FEATURES: int
 BRICK_CELLS: int
 BRICK_SIDE: int
 CELLS_PER_BANDWIDTH: int
+PIXEL_LANES: dict[type, int]
 
 class Pace(IntEnum):
     GOING = 0
@@ -41,6 +44,7 @@ def group_rows(
 def relabel(table: Indices, labels: Indices, out: Indices | None = None) -> Indices: ...
 def best_in_runs(keys: Indices, order: Indices, scores: Floats, count: int) -> Indices: ...
 def join_pairs(pairs: Indices, n: int) -> tuple[Indices, Indices]: ...
+def small_eigen(matrices: Floats) -> tuple[Floats, Floats]: ...
 def merge_within(
     points: Floats, scores: Floats | None, radius: float
 ) -> tuple[Indices, Indices]: ...
@@ -72,7 +76,7 @@ def gaussian_floors(sources: KDTree, queries: Floats) -> Floats: ...
 def nearest(sources: KDTree, queries: Floats, within: float = ...) -> tuple[Indices, Floats]: ...
 def neighbours(sources: KDTree, queries: Floats, count: int) -> tuple[Indices, Floats]: ...
 def enclosing_radii(sources: KDTree, queries: Floats, weight: float) -> Floats: ...
-def take_strides(
+def advance_climbs(
     points: Floats,
     memory: Floats,
     log_heights: Floats,
@@ -84,6 +88,35 @@ def take_strides(
     stall: float,
     height_noise: float,
 ) -> NDArray[np.uint8]: ...
+def climb_neighbourhoods(
+    sources: KDTree,
+    starts: Floats,
+    memory: Floats,
+    paces: NDArray[np.uint8],
+    log_sums: Floats,
+    max_steps: int,
+    limits: tuple[float, float, float, float],
+    dropped: float,
+    most_rows: int,
+) -> tuple[Floats, NDArray[np.int32], Floats]: ...
+def climb_pixels(
+    planes: NDArray[Any],
+    absent: float,
+    unit: float,
+    runs: Indices,
+    strips: Indices,
+    spatial_radius: float,
+    range_radius: float,
+    spacing: tuple[float, ...],
+    first_row: int,
+    end_row: int,
+    tolerance: float,
+    max_steps: int,
+    values: NDArray[Any],
+) -> int: ...
+def label_regions(
+    values: NDArray[Any], mask: Mask | None, join_gap: float, merge_gap: float, min_size: float
+) -> Indices: ...
 def trace_rims(
     sources: KDTree,
     rates: Floats,

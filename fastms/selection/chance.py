@@ -34,6 +34,7 @@ def surprises(modes: Modes, is_even: bool) -> tuple[Floats, float]:
     scale = c.CHANCE_SCALE * (np.log1p(windows) / 3) ** c.WINDOW_POWER
     scale *= np.exp(-c.DIMENSION_POWER * (max(modes.dimension, c.LEAST_DIMENSION) - 1))
     scale *= (c.AXIS_SCALE if modes.layer.is_axis else 1) * (c.EVEN_SCALE if is_even else 1)
+    errors = modes.errors * (modes.falls / c.GAP_FALL).clip(1) ** c.GAP_GAIN
     least = -np.log(windows / WINDOWS_A_MODE)
     return (
         modes.errors / 3

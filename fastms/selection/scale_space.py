@@ -77,6 +77,8 @@ class ScaleSpace(Layers):
     def _split(
         self, part: Part, shape: Shape, layers: list[Modes], needed: float, forced: bool
     ) -> Split:
+        # Chance has as many more tries as there is room for parts of this size.
+        needed += c.PARTS_COST * np.log(len(self.points) / len(part.rows))
         is_even = self.is_plain and self.near.are_evenly_spaced
         margin, modes, verdict = chance.best_verdict(layers, shape, needed, is_even)
         split = Split(*part, margin, np.zeros(len(part.rows), np.int64), np.zeros(1))

@@ -123,10 +123,7 @@ def anchors_for(
     radii = near.radii(k, weights / marks.observation)
     rates = np.ones(n)
     if marks.is_sample:
-        stood_for = (marks.observation + marks.observation[near.numbers[:, :k]].sum(axis=1)) / (
-            k + 1
-        )
-        rates = (marks.observation.min() / stood_for) ** (1 / near.dimension)
+        rates = (marks.observation.min() / near.means(marks.observation)) ** (1 / near.dimension)
     # Rounding crowds some rows together and leaves others apart.
     step = ties.grid_steps(points).max()
     bounds = limits(labels, radii * rates, weights, near.dimension, step)

@@ -44,6 +44,10 @@ class Neighbourhoods:
         filled = (digamma(self.k) - digamma(1)) / growth
         return bool(filled < self.d and abs(filled / max(round(filled), 1) - 1) > 0.07)
 
+    def means(self, values: Floats) -> Floats:
+        """Of some values, over each point and its neighbours."""
+        return (values + values[self.numbers].sum(axis=1)) / (self.k + 1)
+
     def radii(self, k: int, counts: Floats) -> Floats:
         """About the distance within which lie k other observations, if each point has `counts`."""
         radii = self.gaps[:, min(k, self.k) - 1]

@@ -5,6 +5,7 @@ cdef enum:
     FEW_FEATURES = 6  # up to here, loops over features are unrolled and shells are held in columns
     MOST_ISOLATED_FEATURES = 8  # beyond it, one query's moments no longer fit in registers
     MOST_JACOBIAN_FEATURES = 12  # beyond it, squaring a Jacobian costs more than the steps it saves
+    MOST_EIGEN_FEATURES = 5  # beyond it, LAPACK is about as fast as Jacobi's method
     BLOCK = 64  # rows a pass of the tile: their distances to a panel stay in the first cache
     ROWS_AT_ONCE = 4  # with PANEL vectors each, their totals fill the registers
     BATCH = 64  # points placed on the lattice together, so that their loads overlap
@@ -14,6 +15,8 @@ cdef enum:
     ROWS_PER_TASK = 8192  # of a few operations each
     READS_PER_TASK = 2048  # of the lattice
     STEPS_PER_TASK = 512  # of climbs, or of searches among few sources
+    PIXELS_PER_TASK = 512  # that climb; a multiple of any number of lanes
+    LONG_PIXEL_STEP = 20000  # values in a window, from which each step looks for Ctrl-C
     SEARCHES_PER_TASK = 64  # of a tree
     MOST_QUERIES_PER_TASK = 4096  # of a walk
     HUGE_PAGE = 1 << 18  # doubles; a task that fills one waits for no other's page fault
@@ -23,6 +26,7 @@ cdef enum:
     MOST_GROUP_SIZE = 256  # queries that share one shell; their totals stay in the second cache
     LEAST_PANEL_QUERIES = 8  # fewer leave most lanes of a panel empty
     NODES_AT_THE_REACH = 20  # about so many nodes share the error allowed in a mean-shift step
+    SEARCHED_PER_KEPT = 16  # rows, beyond which a neighbourhood is taken to be too large
     FEW_PAIRS = 256  # sources times neighbours, below which a tree of the queries does not pay
     # The cost of a query searched singly, in sources of a panel: to start, and for each source.
     SINGLE_START = 800
@@ -37,6 +41,8 @@ cdef double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.04  # too short for a user to noti
 cdef double LEAST_SHARED_WORK = 1e5, SHORT_WORK = 1e8
 cdef double STEP_TOLERANCE = 1e-3  # sums this rough serve only for steps, and may use float32
 cdef double LEAST_UNSCALED_LOG_SUM = -100  # below it, Gaussian sums must be rescaled
+cdef double LEAST_FLOAT_LOG_SUM = -15  # below it, unscaled sums need float64
+cdef double CLIMB_MARGIN = 0.8, POLISH_MARGIN = 0.1  # of a neighbourhood, beyond a step's reach
 # In bandwidths. Splitting a group of queries this narrow drops few sources.
 cdef double TIGHT_GAUSSIAN_GROUP = 1.2, TIGHT_COMPACT_GROUP = 0.25
 cdef double WIDEST_GROUP = 1e4  # offsets from a group's centre lose four digits at this radius
