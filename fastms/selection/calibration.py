@@ -19,10 +19,9 @@ AXIS_SCALE, EVEN_SCALE = 1.0, 0.65  # along a convex part's axis, and for evenly
 CUT_COST, TEST_COST, MANY_MODES_GAIN = 1.8, 1.4, 0.06
 LEAD_GAIN = 0.11  # of the lead over the first mode that is merged
 SURE_MARGIN = 5.0
-LATER_EVIDENCE = 1.5
+LATER_EVIDENCE = 0.5
 CONVEX_BEND, BENT_COST, LONG_COST = 0.28, 2.8, 2.0
 NORMAL_BEND = 0.1
-PARTS_COST, GAP_GAIN = 0.5, 0.0
 GAP_FALL, GAP_EVIDENCE = 2.2, 6.0  # a valley this deep, in log density, is a gap
 
 # Columns whose spreads differ by more are also tried, or are taken, in units of their spreads.

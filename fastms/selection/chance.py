@@ -34,11 +34,9 @@ def surprises(modes: Modes, is_even: bool) -> tuple[Floats, float]:
     scale = c.CHANCE_SCALE * (np.log1p(windows) / 3) ** c.WINDOW_POWER
     scale *= np.exp(-c.DIMENSION_POWER * (max(modes.dimension, c.LEAST_DIMENSION) - 1))
     scale *= (c.AXIS_SCALE if modes.layer.is_axis else 1) * (c.EVEN_SCALE if is_even else 1)
-    errors = modes.errors * (modes.falls / c.GAP_FALL).clip(1) ** c.GAP_GAIN
     least = -np.log(windows / WINDOWS_A_MODE)
-    return (
-        modes.errors / 3
-    ) ** c.ERROR_POWER * modes.borders**c.BORDER_POWER / scale + least, least
+    errors = modes.errors / 3
+    return errors**c.ERROR_POWER * modes.borders**c.BORDER_POWER / scale + least, least
 
 
 def judge(surprise: Floats, least: float) -> Verdict:

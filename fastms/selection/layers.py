@@ -26,7 +26,7 @@ FINEST_GRID_SCALE = 0.6  # in steps of a rounded column
 AXIS_BANDWIDTHS = 0.42, 0.3, 0.21  # in standard deviations
 LEAST_ERRORS = 0.3
 NORMAL_LAYERS = 4  # finer ones have nothing to show in a part that looks normal
-COARSE_CELLS = 2500  # about; a layer with more is fine
+COARSE_CELLS = 1500  # about; a layer with more is fine
 
 
 class Part(NamedTuple):

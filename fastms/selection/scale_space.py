@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastms.core import tuning
 from fastms._types import Floats, Indices
 from fastms.modes.graphs import highest_forest
 from fastms.selection import calibration as c
@@ -26,6 +27,10 @@ class Split(NamedTuple):
     margin: float  # its evidence, less what is needed
     labels: Indices
     margins: Floats  # for each label
+
+    def pieces(self) -> list[Indices]:
+        order = np.argsort(self.labels, kind="stable")
+        return np.split(self.rows[order], np.cumsum(np.bincount(self.labels))[:-1])
 
 
 class ScaleSpace(Layers):
@@ -50,9 +55,7 @@ class ScaleSpace(Layers):
                 labels[rows] = np.where(own > 0, n_parts - 1 + own, labels[rows])
                 margins[rows] = split.margins[own] + request.extra_evidence
                 n_parts += len(split.margins) - 1
-                order = np.argsort(own, kind="stable")
-                pieces = np.split(rows[order], np.cumsum(np.bincount(own))[:-1])
-                parts += [Part(piece, split.units) for piece in pieces]
+                parts += [Part(piece, split.units) for piece in split.pieces()]
             history.append((labels.copy(), margins))
         return self._linked(labels, history)
 
@@ -62,23 +65,32 @@ class ScaleSpace(Layers):
             self._split(part, *seen, needed, forced)
             for part, seen in zip(parts, self.measure(parts, False), strict=True)
         ]
-        # The fine layers of a large part are costly, so they wait while a coarse split is sure.
-        unsure = [
-            number
-            for number, split in enumerate(splits)
-            if len(split.rows) > COARSE_CELLS and split.margin < c.GAP_EVIDENCE
-        ]
+        unsure = [number for number, split in enumerate(splits) if not self._is_final(split)]
         for number, seen in zip(
             unsure, self.measure([parts[each] for each in unsure], True), strict=True
         ):
             splits[number] = self._split(parts[number], *seen, needed, forced)
         return splits
 
+    def _is_final(self, split: Split) -> bool:
+        """Whether to do without the fine layers, which are costly in a large part.
+
+        A coarse valley may cut across thin shapes. It does not if the pieces are convex.
+        """
+        if len(split.rows) <= COARSE_CELLS:
+            return True
+        if split.margin < c.GAP_EVIDENCE:
+            return False
+        if len(split.rows) > tuning.WHOLE_ROWS:
+            return True
+        bends = sum(len(rows) * self._shape(rows).bend for rows in split.pieces())
+        return bends < c.CONVEX_BEND * len(split.rows)
+
     def _split(
         self, part: Part, shape: Shape, layers: list[Modes], needed: float, forced: bool
     ) -> Split:
         # Chance has as many more tries as there is room for parts of this size.
-        needed += c.PARTS_COST * np.log(len(self.points) / len(part.rows))
+        needed += np.log(len(self.points) / len(part.rows))
         is_even = self.is_plain and self.near.are_evenly_spaced
         margin, modes, verdict = chance.best_verdict(layers, shape, needed, is_even)
         split = Split(*part, margin, np.zeros(len(part.rows), np.int64), np.zeros(1))
