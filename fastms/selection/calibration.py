@@ -13,6 +13,7 @@ SIGNIFICANCE = 3.0
 # How many modes of z standard errors chance gives; see `chance.py`.
 CHANCE_SCALE, DIMENSION_POWER, BORDER_POWER = 0.195, 1.15, 0.33
 ERROR_POWER, WINDOW_POWER = 1.55, 1.2
+MOST_ROOM, ERRORS_A_FALL = 4.0, 15.0
 LEAST_WINDOWS, LEAST_DIMENSION = 4.5, 0.75
 AXIS_SCALE, EVEN_SCALE = 1.0, 0.65  # along a convex part's axis, and for evenly spaced rows
 # Nats that each kept mode costs, what it costs more in the test, and the gain of many together.
@@ -35,4 +36,5 @@ AGREEMENT, ROUND_MISSES = 0.75, 0.05
 # A far outlier is this many times sparser than all but a few rows of its cluster.
 OUTLIER_RATIO, OUTLIER_QUANTILE = 16.0, 0.93
 BACKGROUND_DEPTH = 0.3  # in log count, by which a background bends the histogram of spacings
+BACKGROUND_SLOPE = -0.3  # of that histogram's log after the bend; a tail falls faster
 BACKGROUND_SPACING = 1.6  # the least ratio of a background's spacing to a cluster's

@@ -32,11 +32,13 @@ def surprises(modes: Modes, is_even: bool) -> tuple[Floats, float]:
     """That of each mode, and that of a mode with no valley at all."""
     windows = max(modes.windows, c.LEAST_WINDOWS)
     scale = c.CHANCE_SCALE * (np.log1p(windows) / 3) ** c.WINDOW_POWER
-    scale *= np.exp(-c.DIMENSION_POWER * (max(modes.dimension, c.LEAST_DIMENSION) - 1))
     scale *= (c.AXIS_SCALE if modes.layer.is_axis else 1) * (c.EVEN_SCALE if is_even else 1)
     least = -np.log(windows / WINDOWS_A_MODE)
-    errors = modes.errors / 3
-    return errors**c.ERROR_POWER * modes.borders**c.BORDER_POWER / scale + least, least
+    room = np.exp(c.DIMENSION_POWER * (max(modes.dimension, c.LEAST_DIMENSION) - 1))
+    room = np.minimum(room * modes.borders**c.BORDER_POWER, c.MOST_ROOM)
+    # However many rows there are, a shallow dip may come from the sketch or from the smoothing.
+    errors = np.minimum(modes.errors, c.ERRORS_A_FALL * modes.falls)
+    return (errors / 3) ** c.ERROR_POWER * room / scale + least, least
 
 
 def judge(surprise: Floats, least: float) -> Verdict:

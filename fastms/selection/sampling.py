@@ -59,7 +59,7 @@ class DensePlaces:
 def landmarks(
     source: Source, coordinates: Coordinates, first: Drawn, size: int
 ) -> tuple[Sample, Floats]:
-    """Weighted rows in the user's features, and how many rows each was drawn from."""
+    """Weighted rows in the user's features, and the factor by which each one's weight grew."""
     if first.complete:
         return first.rows, np.ones(first.rows.n)
     dense = DensePlaces(head(first, tuning.DENSE_PLACES), coordinates)
@@ -80,7 +80,8 @@ def landmarks(
         return Sample(rows.points, rows.all_weights() * thinning), thinning
     # In few dimensions it is cheap to give each landmark the weight of the rows nearest to it,
     # which takes out most of the noise of the draw.
-    return Sample(rows.points, source.reduce(partial(_weigh, coordinates, points), total)), thinning
+    weights = source.reduce(partial(_weigh, coordinates, points), total)
+    return Sample(rows.points, weights), weights / rows.all_weights()
 
 
 def _weigh(coordinates: Coordinates, points: Floats, block: Sample) -> Floats:

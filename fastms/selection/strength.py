@@ -128,6 +128,7 @@ def _levelling(falls: Floats, weights: Floats, needs_valley: bool) -> float:
         spread = (1 - share) ** 2 * noise[at - left] + share**2 * noise[at + right]
         errors = depths / np.sqrt(spread + noise[at] * np.exp(-depths.clip(0) / 2))
         errors[(depths < c.BACKGROUND_DEPTH) | (noise[at + right] > 1 / 5)] = 0
+        errors[logs[at + right] - logs[at] < c.BACKGROUND_SLOPE * right * BIN] = 0
         if errors.max() > best:
             best, place = errors.max(), (at[errors.argmax()] - 9.5) * BIN
     return place
