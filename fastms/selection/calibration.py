@@ -4,7 +4,7 @@
 """
 
 # The evidence that a first split needs, in nats, and the standard errors of a projected valley.
-FIRST_EVIDENCE = 1.85
+FIRST_EVIDENCE = 1.75
 PROJECTED_ERRORS = 2.6
 BACKGROUND_ERRORS = 5.5
 # Significances are scaled so that a split at exactly the threshold has this one.

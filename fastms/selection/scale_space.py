@@ -81,7 +81,7 @@ class ScaleSpace(Layers):
             return True
         if split.margin < c.GAP_EVIDENCE:
             return False
-        if len(split.rows) > tuning.WHOLE_ROWS:
+        if len(self.points) > tuning.WHOLE_ROWS:
             return True
         bends = sum(len(rows) * self._shape(rows).bend for rows in split.pieces())
         return bends < c.CONVEX_BEND * len(split.rows)
