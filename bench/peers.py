@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from scipy.ndimage import map_coordinates
+from sklearn.decomposition import PCA
+from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
 QUERY_BLOCK, SOURCE_BLOCK = 192, 1024
@@ -21,6 +23,39 @@ def tomato_labels(X: np.ndarray, n_clusters: int) -> np.ndarray:
     from gudhi.clustering.tomato import Tomato
 
     return Tomato(k=30, n_clusters=n_clusters, n_jobs=-1).fit_predict(X)
+
+
+def isosplit_labels(X: np.ndarray) -> np.ndarray:
+    from isosplit6 import isosplit6
+
+    return isosplit6(_leading_components(X, 16)) - 1
+
+
+def plscan_labels(X: np.ndarray) -> np.ndarray:
+    from fast_hdbscan import PLSCAN
+
+    return PLSCAN().fit_predict(X)
+
+
+def umap_points(X: np.ndarray) -> np.ndarray:
+    """With the settings that its manual gives for clustering."""
+    from umap import UMAP
+
+    return UMAP(30, min(5, X.shape[1]), min_dist=0, random_state=0, n_jobs=1).fit_transform(X)
+
+
+def leiden_labels(X: np.ndarray) -> np.ndarray:
+    """Communities of the graph of 15 neighbours."""
+    import igraph
+
+    near = NearestNeighbors(n_neighbors=15, n_jobs=-1).fit(_leading_components(X, 50))
+    links = np.column_stack(near.kneighbors_graph().nonzero())
+    graph = igraph.Graph(len(X), links).simplify()
+    return np.array(graph.community_leiden("modularity").membership)
+
+
+def _leading_components(X: np.ndarray, most: int) -> np.ndarray:
+    return PCA(most, random_state=0).fit_transform(X) if X.shape[1] > most else X
 
 
 def kdepy_density(X: np.ndarray, sigma: float) -> np.ndarray:

@@ -1,96 +1,110 @@
-"""How well `ModalClustering()` clusters with no arguments.
+"""How well `ModalClustering()` clusters with no arguments, beside peers that need none either.
 
-    FASTMS_DATA=folder python -m bench.quality labelled [--drop-in] [--publish]
-    python -m bench.quality featureless [--sizes 100 1000] [--seeds 5]
+    FASTMS_DATA=folder python -m bench.quality [--no-peers] [--each] [--publish]
 
-`labelled` scores every folder/labelled/*.npz (arrays X and y, with y = 0 for noise) beside
-scikit-learn's defaults. `featureless` counts the normal and uniform samples that stay one cluster.
+Peers are scored with their noise as a class, and again with each such point in the cluster of the
+nearest labelled one. The better mean counts.
 """
 
 import argparse
 import os
 import warnings
-from itertools import product
-from pathlib import Path
+from collections.abc import Callable
 
 import numpy as np
-from sklearn import cluster
+from sklearn.cluster import HDBSCAN, KMeans
 from sklearn.metrics import adjusted_rand_score
+from sklearn.neighbors import KNeighborsClassifier
 
 import fastms
+from bench import peers, suites
 from bench.report import ROOT, markdown, replace_between_markers
 
-MOST_POINTS = 4000
-SIZES = [100, 300, 1000, 3000, 10_000, 30_000]
-DIMENSIONS = [1, 2, 3, 5, 10, 20]
+# From the rows and the true number of clusters to labels, and the points in which they were found.
+Method = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
+TARGETS = {"labelled": 0.77, "shapes": 0.88, "noisy": 0.90, "measured": 0.58}
 
 
-def labelled(seed: int, drop_in: bool) -> str:
-    mean_shift = fastms.MeanShift() if drop_in else cluster.MeanShift(n_jobs=-1)
-    models = [fastms.ModalClustering(), mean_shift, cluster.HDBSCAN(copy=True)]
-    lines, scores = [], []
-    for path in sorted(Path(os.environ["FASTMS_DATA"], "labelled").glob("*.npz")):
-        data = np.load(path)
-        rows = np.random.default_rng(seed).permutation(len(data["y"]))[:MOST_POINTS]
-        X, y = data["X"][rows].astype(np.float64), data["y"][rows]
-        found = [model.fit_predict(X) for model in models]
-        scores.append([adjusted_rand_score(y[y > 0], labels[y > 0]) for labels in found])
-        counts = f"{found[0].max() + 1} / {y.max()}"
-        lines.append([path.stem, f"{len(X):,} × {X.shape[1]}", counts, *cells(scores[-1])])
-    header = ["Set", "Size", "Clusters found / true", "fastms", "`MeanShift()`", "`HDBSCAN()`"]
-    return markdown(header, [["**Mean**", "", "", *cells(np.mean(scores, axis=0))], *lines])
+def _on_rows(labels: Callable[[np.ndarray], np.ndarray]) -> Method:
+    return lambda X, k: (labels(X), X)
 
 
-def cells(scores: list[float]) -> list[str]:
-    """The best score is bold."""
-    rounded = np.round(scores, 2) + 0.0
-    return [f"**{s:.2f}**" if s == rounded.max() else f"{s:.2f}" for s in rounded]
+def _umap_then_plscan(X: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    points = peers.umap_points(X)
+    return peers.plscan_labels(points), points
 
 
-def stays_whole(law: str, n: int, d: int, seed: int) -> bool:
-    X = getattr(np.random.default_rng([seed, n, d]), law)(size=(n, d))
-    labels = fastms.ModalClustering().fit(X).labels_
-    return bool(np.bincount(labels + 1)[1:].max() >= 0.95 * n)
+OURS: dict[str, Method] = {
+    "fastms": _on_rows(lambda X: fastms.ModalClustering().fit_predict(X)),
+    "fastms, told the count": lambda X, k: (fastms.ModalClustering(n_clusters=k).fit_predict(X), X),
+}
+PEERS: dict[str, Method] = {
+    "k-means, told the count": lambda X, k: (KMeans(k, random_state=0).fit_predict(X), X),
+    "HDBSCAN(15)": _on_rows(lambda X: HDBSCAN(15, copy=True).fit_predict(X)),
+    "PLSCAN": _on_rows(peers.plscan_labels),
+    "ISO-SPLIT": _on_rows(peers.isosplit_labels),
+}
+FOR_MANY_FEATURES: dict[str, Method] = {
+    "15 neighbours and Leiden": _on_rows(peers.leiden_labels),
+    "UMAP, then PLSCAN": _umap_then_plscan,
+}
 
 
-def featureless(sizes: list[int], seeds: range) -> str:
-    trials = list(product(["normal", "uniform"], seeds))
-    whole = np.array(
-        [
-            [sum(stays_whole(law, n, d, seed) for law, seed in trials) for d in DIMENSIONS]
-            for n in sizes
-        ]
+def without_noise(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    if not (placed := labels >= 0).any():
+        return labels
+    return KNeighborsClassifier(1).fit(points[placed], labels[placed]).predict(points)
+
+
+def scores(suite: str, method: Method, may_drop_noise: bool) -> np.ndarray:
+    """True noise is a class in the noisy suite, and is left out of the others."""
+    found = []
+    for name in suites.names(suite):
+        X, y = suites.read(name)
+        labels, points = method(X, len(np.unique(y[y > 0])))
+        counted = y >= (suite != "noisy")
+        options = [labels, without_noise(points, labels)] if may_drop_noise else [labels]
+        found.append([adjusted_rand_score(y[counted], each[counted]) for each in options])
+    return np.array(found)[:, np.mean(found, axis=0).argmax()]
+
+
+def tables(suite: str, with_peers: bool, each: bool) -> str:
+    methods = OURS | (
+        PEERS | (FOR_MANY_FEATURES if suite == "measured" else {}) if with_peers else {}
     )
-    lines = [
-        [f"{n:,}", *(f"{count}/{len(trials)}" for count in counts)]
-        for n, counts in zip(sizes, whole, strict=True)
+    table = np.array([scores(suite, method, name not in OURS) for name, method in methods.items()])
+    names = suites.names(suite)
+    held = np.isin(names, list(suites.held_out()))
+    groups = {"All": held | ~held, "Tuned on": ~held, "Held out": held}
+    rows = [
+        (f"{title} ({some.sum()} sets)", table[:, some].mean(axis=1))
+        for title, some in groups.items()
     ]
-    table = markdown(["n", *(f"d = {d}" for d in DIMENSIONS)], lines)
-    return f"{table}\n\n{whole.mean() / len(trials):.1%} stay one cluster (target: 97%)."
+    if each:
+        rows += [
+            (name.partition("/")[2], column) for name, column in zip(names, table.T, strict=True)
+        ]
+    lines = [[title, *(f"{score:z.2f}" for score in row)] for title, row in rows]
+    return markdown([f"`{suite}` (target {TARGETS[suite]:.2f})", *methods], lines)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    add = parser.add_argument
-    add("what", choices=["labelled", "featureless"])
-    add("--seed", type=int, default=0, help="of the subsamples, or of the first generated sample")
-    add("--drop-in", action="store_true", help="take MeanShift's labels from fastms, for speed")
-    add("--publish", action="store_true", help="write the labelled table to docs/quality.md")
-    add("--sizes", type=int, nargs="+", default=SIZES)
-    add("--seeds", type=int, default=5, help="samples for each law, size and dimension")
+    parser.add_argument("--no-peers", action="store_true", help="score fastms alone")
+    parser.add_argument("--each", action="store_true", help="list the synthetic sets too")
+    parser.add_argument("--publish", action="store_true", help="write the tables to the manual")
     options = parser.parse_args()
-    if options.what == "featureless":
-        print(featureless(options.sizes, range(options.seed, options.seed + options.seeds)))
-        return
     if "FASTMS_DATA" not in os.environ:
-        parser.error("set FASTMS_DATA to the folder that holds labelled/")
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="sklearn")
-        print(table := labelled(options.seed, options.drop_in))
+        parser.error("set FASTMS_DATA to the folder that holds the suites")
+    text = []
+    for suite in TARGETS:
+        with warnings.catch_warnings(action="ignore"):
+            text.append(tables(suite, not options.no_peers, options.each or suite == "measured"))
+        print(text[-1], end="\n\n", flush=True)
     if options.publish:
-        replace_between_markers(ROOT / "docs/quality.md", table)
+        replace_between_markers(ROOT / "docs/quality.md", "\n\n".join(text))
 
 
 if __name__ == "__main__":

@@ -1,39 +1,52 @@
 """`ModalClustering()` with no arguments, and the cluster tree."""
 
+import os
+
 import numpy as np
 import pytest
+from sklearn.metrics import adjusted_rand_score
 
 import fastms
+from bench import peers, suites
 from bench.workloads import N_BLOBS
 
 
-@pytest.mark.headline
-def test_beside_histogram(row, load):
-    X = load("blobs-1e6x2").X
-    model = row.time("blobs-1e6x2, no arguments", lambda: fastms.ModalClustering().fit(X))
-    sizes = np.sort(np.bincount(model.labels_))[::-1]
-    share = sizes[:N_BLOBS].sum() / len(X)
-    row.note(f"{len(sizes)} clusters; the largest {N_BLOBS} hold {share:.1%} of the points")
-    row.peer("`np.histogram2d`", lambda: np.histogram2d(*X.T, bins=200), target=1 / 10)
-
-
 @pytest.mark.parametrize(
-    ("name", "most_fits"),
-    [("blobs-1e3x2", 50), ("blobs-4e3x8", 50), ("blobs-1e5x2", 5), ("blobs-1e5x8", 5)],
+    ("name", "target"),
+    [
+        ("blobs-1e4x2", 1),
+        pytest.param("blobs-1e6x2", 30, marks=pytest.mark.headline),
+        ("blobs-1e4x8", 0.5),
+        ("blobs-1e5x8", 3),
+        ("blobs-1e5x32", 3),
+        ("blobs-1e6x8", 6),
+        ("blobs-1e6x32", 6),
+        ("blobs-1e6x128", 6),
+    ],
 )
-def test_cost_of_the_search(row, load, name, most_fits):
+def test_beside_isosplit(row, load, name, target):
     X = load(name).X
-    model = row.time(f"{name}, no arguments", lambda: fastms.ModalClustering().fit(X))
-    fixed = fastms.ModalClustering(model.bandwidth_, significance=model.significance_)
-    row.note(f"{len(model.cluster_centers_)} clusters")
-    row.peer("one fit with its tree, at that bandwidth", lambda: fixed.fit(X), target=1 / most_fits)
+    labels = row.time(f"{name}, no arguments", lambda: fastms.ModalClustering().fit_predict(X))
+    row.note(f"{labels.max() + 1} clusters")
+    theirs = row.peer(
+        "ISO-SPLIT", lambda: peers.isosplit_labels(X), needs="isosplit6", target=target
+    )
+    if theirs is not None:
+        row.note(f"ARI {adjusted_rand_score(labels, theirs):.2f} with its {theirs.max() + 1}")
 
 
-@pytest.mark.parametrize("name", ["blobs-1e4x128", "blobs-1e5x32"])
-def test_many_features(row, load, name):
-    X = load(name).X
-    model = row.time(f"{name}, no arguments", lambda: fastms.ModalClustering().fit(X))
-    row.note(f"{len(model.cluster_centers_)} clusters")
+@pytest.mark.skipif("FASTMS_DATA" not in os.environ, reason="needs FASTMS_DATA")
+def test_beside_leiden(row):
+    X = suites.read("real/digits_usps").X
+    row.time("USPS digits, no arguments", lambda: fastms.ModalClustering().fit(X))
+    row.peer("15 neighbours and Leiden", lambda: peers.leiden_labels(X), needs="igraph", target=2)
+
+
+def test_heavy_tails(row):
+    random = np.random.default_rng(0)
+    X, even = random.standard_cauchy((10**6, 3)), random.random((10**6, 3))
+    row.time("10⁶ × 3 Cauchy points, no arguments", lambda: fastms.ModalClustering().fit(X))
+    row.peer("the same on uniform points", lambda: fastms.ModalClustering().fit(even), target=1 / 3)
 
 
 @pytest.mark.parametrize("side", [130, 400])

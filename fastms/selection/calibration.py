@@ -19,7 +19,7 @@ AXIS_SCALE, EVEN_SCALE = 1.0, 0.65  # along a convex part's axis, and for evenly
 # Nats that each kept mode costs, what it costs more in the test, and the gain of many together.
 CUT_COST, TEST_COST, MANY_MODES_GAIN = 1.8, 1.4, 0.06
 LEAD_GAIN = 0.11  # of the lead over the first mode that is merged
-SURE_MARGIN = 5.0
+SURE_MARGIN, DEPTH_GAIN = 5.0, 0.5
 LATER_EVIDENCE = 0.5
 CONVEX_BEND, BENT_COST, LONG_COST = 0.28, 2.8, 2.0
 NORMAL_BEND = 0.1

@@ -73,7 +73,10 @@ def best_verdict(
         for grade, beyond, some in options:
             verdict = judge(surprise[some], least)
             margin = verdict.evidence - needed
-            rank = (grade, verdict.clarity) if margin > beyond else (0, margin - beyond)
+            # Among equals, the deeper valley follows the border more closely.
+            depth = min(modes.falls[some[verdict.modes]].min(), c.GAP_FALL)
+            clarity = verdict.clarity + c.DEPTH_GAIN * depth
+            rank = (grade, clarity) if margin > beyond else (0, margin - beyond)
             if rank > best_rank:
                 best, best_rank = (margin, modes, verdict._replace(modes=some[verdict.modes])), rank
     return best

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastms.core import tuning
 from fastms._types import Floats, Indices
+from fastms.core import tuning
 from fastms.modes.graphs import highest_forest
 from fastms.selection import calibration as c
 from fastms.selection import chance
