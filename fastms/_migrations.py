@@ -23,7 +23,6 @@ def _from_format_1(kind: str, old: State) -> State:
         model = {"centres": old.pop("_nearest")}
     elif kind == "ModalClustering" and "_atlas" in old:
         model = _clustering(old)
-        old["embedding_"] = None
     elif kind == "ClusterTree":
         model = _tree(old)
     elif kind == "GradientLines":
@@ -67,6 +66,7 @@ def _clustering(old: State) -> State:
         "index": index,
         "membership": membership,
         "table": old.pop("_table"),
+        "cut": (None, 0.0, 0.0),
         "with_noise": False,
     }
 

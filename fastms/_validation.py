@@ -11,6 +11,7 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import assert_all_finite, check_array, validate_data
 
+from fastms._numberlike import plain
 from fastms._numbers import refuse_non_numbers
 from fastms._types import Floats
 from fastms.core import compiled, threads
@@ -187,7 +188,7 @@ def is_number(value: Any) -> bool:
 
 def check_positive(name: str, value: Any) -> float:
     """A positive, finite number."""
-    if not is_number(value) or not 0 < float(value) < math.inf:
+    if not is_number(value := plain(value)) or not 0 < float(value) < math.inf:
         raise ValueError(f"{name} must be a positive, finite number, got {value!r}.")
     return float(value)
 

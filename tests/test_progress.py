@@ -33,7 +33,7 @@ def test_one_thread_redraws_in_every_phase(redraws, monkeypatch):
     monkeypatch.setattr(threading.Thread, "start", lambda _: pytest.fail("a thread was started"))
     fastms.ModalClustering(n_jobs=1, verbose=True).fit(blobs(3000, 2))
     fastms.ModalClustering(0.5, n_clusters=2, n_jobs=1, verbose=True).fit(blobs(3000, 2))
-    for phase in ("selection/auto.py", "modes/ascent.py", "tree/saddles.py"):
+    for phase in ("selection/search.py", "modes/ascent.py", "tree/saddles.py"):
         assert any(f"fastms/{phase}" in files for files in redraws), phase
 
 

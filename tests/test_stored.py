@@ -21,6 +21,7 @@ from tests.stored import examples
 
 FOLDER = Path(__file__).with_name("stored")
 PUBLIC = [*ESTIMATORS, fastms.ClusterTree, fastms.GradientLines, fastms.MixtureDensity]
+PUBLIC += [fastms.AdaptiveBandwidth]
 PYTHONS_OWN = [getattr, object, SimpleNamespace]
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -11,7 +11,6 @@ from fastms._types import Floats, Indices
 from fastms._validation import check_count, check_flag
 from fastms.core import threads
 from fastms.data.dataset import Dataset
-from fastms.data.source import HeldSource
 from fastms.engines.kernels import Kernel
 from fastms.estimators.base import Estimator, warn_unconverged
 from fastms.estimators.inputs import fit_data, map_queries
@@ -23,10 +22,9 @@ from fastms.estimators.partitions import (
     restored_partition,
 )
 from fastms.modes.basins import MAX_ITER
-from fastms.selection import AdaptiveBandwidth, calibration, resolve_bandwidth
+from fastms.selection import AdaptiveBandwidth, calibration
+from fastms.selection.choice import choose, recall
 from fastms.selection.clusters import Clusters
-from fastms.selection.partition import Request
-from fastms.selection.search import redraw, search
 from fastms.tree import ClusterTree
 from fastms.tree.cuts import Cut, check_cut, highest_modes
 
@@ -36,7 +34,7 @@ class ModalClustering(ClusterMixin, Estimator):
 
     Parameters
     ----------
-    bandwidth : float, array-like or str, default="auto"
+    bandwidth : float, array-like, str or AdaptiveBandwidth, default="auto"
         As for `KernelDensity`. "auto" finds the clusters at every scale, and in any dimension.
     kernel : {"gaussian", "epanechnikov", "biweight", "triweight"}, default="gaussian"
     exact : bool, default=False
@@ -67,17 +65,19 @@ class ModalClustering(ClusterMixin, Estimator):
         How firmly each point belongs to its cluster: 1 in its core, and 0 for noise. It is
         computed when first needed.
     embedding_ : ndarray of shape (n, q) or None
-        The coordinates in which "auto" found the clusters of over three features.
+        The coordinates in which "auto" found the clusters and `tree_`, or None if those are the
+        features. It is computed when first needed.
     cluster_centers_ : ndarray of shape (k, d)
         The highest mode of each cluster.
     modes_ : ndarray of shape (m, d)
-        Every mode, highest first.
+        Every mode, highest first. The rule "auto" keeps one for each cluster that it finds.
     basins_ : ndarray of shape (n,)
-        Each point's row in `modes_`.
+        Each point's row in `modes_`, or −1 if it has none.
     bandwidth_, significance_
         Passed back in, they give the same fit without a search. `significance_` is None unless
         that was the cut.
     density_ : KernelDensity
+        Where "auto" has sampled the rows, it is the estimate of that weighted sample.
     tree_ : ClusterTree
         It is built when first needed.
     n_iter_ : int
@@ -90,8 +90,8 @@ class ModalClustering(ClusterMixin, Estimator):
     Arias-Castro and Qiao, Moving Up the Cluster Tree with the Gradient Flow.
     """
 
-    _on_demand = frozenset({"tree_", "probabilities_"})
-    _private = ("_partition", "_table", "_with_noise")
+    _on_demand = frozenset({"tree_", "probabilities_", "embedding_"})
+    _private = ("_partition",)
 
     def __init__(
         self,
@@ -150,56 +150,36 @@ class ModalClustering(ClusterMixin, Estimator):
             cut = self._check_parameters()
             kernel = check_kernel(self.kernel, self.exact)
             with fit_data(self, X, sample_weight, kernel, self.exact, sample_scale) as dataset:
-                is_chosen = _is_auto(self.bandwidth) or isinstance(
-                    self.bandwidth, AdaptiveBandwidth
-                )
-                self._with_noise = is_chosen if _is_auto(self.cluster_all) else not self.cluster_all
                 self._partition = self._find_partition(dataset, kernel, cut)
                 self._cut(cut)
         return self
 
     def _find_partition(self, dataset: Dataset, kernel: Kernel, cut: Cut) -> Partition:
-        """The default's clusters where they apply, and otherwise the basins of the estimate."""
-        bandwidth, counts, marks = self.bandwidth, dataset.as_counts(), None
-        if _is_auto(bandwidth):
-            found = search(counts, _request(cut))
-            bandwidth, marks, labels = (
-                AdaptiveBandwidth(found, kernel),
-                found.landmarks,
-                found.partition.labels,
-            )
-        elif isinstance(bandwidth, AdaptiveBandwidth) and bandwidth.factor == 1:
-            marks = redraw(
-                counts,
-                resolve_bandwidth(bandwidth, dataset, kernel)._coordinates,
-                bandwidth._n_landmarks,
-            )
-            labels = bandwidth._anchors.assign(marks.points, with_noise=False)
-        if (
-            marks is None
-            or dataset.probe.scales is not None
-            or len(np.unique(labels)) < len(bandwidth.scales)
-        ):
-            self._fit_density(bandwidth, dataset, kernel)
-            return BasinPartition.fit(self.density_.standardised(), dataset, self.max_iter)
-        landmarks = HeldSource(marks.rows.points, marks.weights, bandwidth.scales[labels])
-        self._fit_density(bandwidth, Dataset(landmarks), kernel)
-        clusters = Clusters(bandwidth, marks, labels, self.density_.standardised(), self.max_iter)
+        """The default rule's clusters where they apply, and otherwise the estimate's basins."""
+        is_chosen = _is_auto(self.bandwidth) or isinstance(self.bandwidth, AdaptiveBandwidth)
+        with_noise = is_chosen if _is_auto(self.cluster_all) else not self.cluster_all
+        if _is_auto(self.bandwidth):
+            found = choose(dataset, kernel, cut)
+        elif not (found := recall(self.bandwidth, dataset)):
+            self._fit_density(self.bandwidth, dataset, kernel)
+            estimate = self.density_.standardised()
+            return BasinPartition.fit(estimate, dataset, self.max_iter, with_noise)
+        self._fit_density(found.bandwidth, found.for_density(dataset), kernel)
+        clusters = Clusters(*found, self.density_.standardised(), self.max_iter)
         self.bandwidth_ = self.density_.bandwidth = self.density_.bandwidth_ = clusters.bandwidth
-        return DefaultPartition.fit(clusters, dataset, self._with_noise)
+        return DefaultPartition.fit(clusters, dataset, with_noise)
 
     def _cut(self, cut: Cut) -> None:
         partition = self._partition
         if not partition.converged:
             warn_unconverged(self.max_iter)
-        self.modes_, self.basins_ = partition.modes, partition.membership.basins
-        self.n_iter_, self.embedding_ = partition.n_iter, partition.embedding
         if cut.by is None and _is_auto(self.bandwidth) and _is_auto(self.significance):
             cut = cut._replace(by="significance", value=calibration.SIGNIFICANCE)
+        partition.apply(cut, self.n_jobs)
         self.significance_ = cut.value if cut.by == "significance" else None
-        self._table = partition.table(cut, self.n_jobs)
-        self.labels_ = partition.own_labels(self._table, self._with_noise)
-        self.cluster_centers_ = self.modes_[highest_modes(self._table)]
+        self.modes_, self.basins_ = partition.modes, partition.membership.basins
+        self.labels_, self.n_iter_ = partition.own_labels(), partition.n_iter
+        self.cluster_centers_ = self.modes_[highest_modes(partition.table)]
 
     def predict(self, X: ArrayLike) -> Indices:
         """The cluster of each row.
@@ -217,10 +197,8 @@ class ModalClustering(ClusterMixin, Estimator):
         partition, source = self._partition, self._partition.membership.source
         with threads.limit(self.n_jobs):
             if source and source.is_of(X):
-                return partition.own_labels(self._table, self._with_noise)
-            return map_queries(
-                self, X, partition.predictor(self._table, self._with_noise), np.int64
-            )
+                return partition.own_labels()
+            return map_queries(self, X, partition.predictor(), np.int64)
 
     def membership(self, X: ArrayLike) -> Floats:
         """How firmly each row belongs to the cluster that `predict` gives it.
@@ -237,15 +215,19 @@ class ModalClustering(ClusterMixin, Estimator):
         """
         check_is_fitted(self)
         with threads.limit(self.n_jobs):
-            return map_queries(
-                self, X, self._partition.scorer(self._table, self._with_noise), np.float64
-            )
+            return map_queries(self, X, self._partition.scorer(), np.float64)
 
     @property
     def probabilities_(self) -> Floats:
         check_is_fitted(self, "modes_")
         with threads.limit(self.n_jobs):
-            return self._partition.own_strengths(self._table, self._with_noise)
+            return self._partition.own_strengths
+
+    @property
+    def embedding_(self) -> Floats | None:
+        check_is_fitted(self, "modes_")
+        with threads.limit(self.n_jobs):
+            return self._partition.embedding
 
     @property
     def tree_(self) -> ClusterTree:
@@ -273,20 +255,10 @@ class ModalClustering(ClusterMixin, Estimator):
         self.bandwidth_ = self.density_.bandwidth_
 
     def _export(self) -> dict[str, Any]:
-        return self._partition.exported(self.n_jobs) | {
-            "table": self._table,
-            "with_noise": self._with_noise,
-        }
+        return self._partition.exported(self.n_jobs)
 
     def _import(self, model: dict[str, Any]) -> None:
-        self._table, self._with_noise = model["table"], model["with_noise"]
         self._partition = restored_partition(model, self.density_.standardised(), self.bandwidth_)
-
-
-def _request(cut: Cut) -> Request:
-    if cut.by == "significance":
-        return Request(extra_evidence=(min(cut.value, 1e6) ** 2 - calibration.SIGNIFICANCE**2) / 2)
-    return Request(least_clusters=int(cut.value) if cut.by == "n_clusters" else 1)
 
 
 def _is_auto(value: Any) -> bool:

@@ -5,27 +5,31 @@ from typing import Any
 
 import numpy as np
 
+from fastms._numberlike import NumberLike, plain
 from fastms._stored import Stored
 from fastms._types import Floats, Indices
-from fastms._validation import check_positive, is_number
+from fastms._validation import is_number
 from fastms.data.dataset import Dataset
 from fastms.data.sample import Sample
 from fastms.engines.kernels import Kernel
 from fastms.selection.coordinates import Coordinates
-from fastms.selection.search import Found
+from fastms.selection.search import Found, Landmarks
 from fastms.selection.strength import Anchors
 
 LIKE_SCALES = 2.0  # clusters whose scales are within this ratio share one
 MOST_FILLED_DIMENSIONS = 10  # in which a compact kernel matches the Gaussian's spread
+MOST_ADDED_NOISE = 0.05  # the share of other rows that the clusters may newly leave unexplained
 
 
-class AdaptiveBandwidth(Stored):
+class AdaptiveBandwidth(NumberLike, Stored):
     """A bandwidth for each part of the data, and the clusters that were found with it.
 
     The rule "auto" gives one. Passed back to `ModalClustering`, it gives the same clusters without
-    the search. `np.asarray` gives its typical value, as a number or one number a feature.
-    Multiplied by a number, it is a plain bandwidth that varies from place to place, and a fit finds
-    the basins of that estimate: fewer for a factor above 1, and more below.
+    the search. Multiplied by a number above 1, it merges those whose modes the wider kernels
+    join. Multiplied by less, or with other rows that its clusters do not describe, it is only a
+    bandwidth that varies from place to place, and every basin of that estimate is a cluster.
+
+    In all other arithmetic, under `np.asarray` and in format strings, it is its typical value.
 
     Attributes
     ----------
@@ -36,57 +40,75 @@ class AdaptiveBandwidth(Stored):
         By which it has been multiplied.
     """
 
-    _private = ("_coordinates", "_anchors", "_links", "_n_landmarks")
+    _private = ("_coordinates", "_anchors", "_links", "_n_landmarks", "_noise_share")
 
     def __init__(self, found: Found, kernel: Kernel) -> None:
         self._coordinates, self._anchors = found.coordinates, found.anchors
         (labels, links, significances), marks = found.partition, found.landmarks
         self._links = labels[links], marks.rows.points[links], significances
-        self._n_landmarks = found.size
+        self._n_landmarks, self._noise_share = found.size, self._unexplained(marks)
         width = float(np.exp(np.average(np.log(found.scales)[labels], weights=marks.weights)))
         self.scales, self.factor = found.scales / width, 1.0
         if self.scales.max() < LIKE_SCALES * self.scales.min():
             self.scales = np.ones(len(self.scales))
         units = found.coordinates.finite_units
-        width /= kernel.deviation(min(len(units), MOST_FILLED_DIMENSIONS))
+        width /= _deviation(kernel, len(units))
         self.typical: Any = width * (units if np.ptp(units) else float(units[0]))
 
     def __repr__(self) -> str:
         low, high = self.scales.min(), self.scales.max()
         spread = f", from {low:.3g} to {high:.3g} times that" if low < high else ""
         typical = np.array2string(np.asarray(self.typical), precision=4, threshold=6)
-        return f"<AdaptiveBandwidth: {typical}{spread}, for {len(self.scales):,} clusters>"
+        count = f"{len(self.scales):,} cluster{'s' * (len(self.scales) > 1)}"
+        origin = f"for {count}" if self.factor == 1 else f"{self.factor:.3g} × that of {count}"
+        return f"<AdaptiveBandwidth: {typical}{spread}, {origin}>"
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self.typical, dtype)
-
-    def __float__(self) -> float:
-        return float(np.exp(np.log(self.typical).mean()) if np.ndim(self.typical) else self.typical)
-
-    def __mul__(self, factor: Any) -> AdaptiveBandwidth:
-        if not is_number(factor):
-            return NotImplemented
-        other, factor = copy(self), check_positive("A bandwidth's factor", factor)
-        other.typical, other.factor = self.typical * factor, self.factor * factor
+    def __mul__(self, factor: Any) -> Any:
+        if not _is_factor(factor):
+            return self.typical * plain(factor)
+        other = copy(self)
+        other.typical, other.factor = self.typical * float(factor), self.factor * float(factor)
         return other
 
     __rmul__ = __mul__
-    __array_priority__ = 1  # so that a NumPy number on the left defers to `__rmul__`
 
-    def __truediv__(self, divisor: Any) -> AdaptiveBandwidth:
-        return self * (1 / check_positive("A bandwidth's divisor", divisor))
+    def __truediv__(self, divisor: Any) -> Any:
+        return self * (1 / divisor) if _is_factor(divisor) else self.typical / plain(divisor)
+
+    @property
+    def _embeds(self) -> bool:
+        """Whether the clusters lie in other coordinates than the features, each in some unit."""
+        return self._coordinates.axes is not None
+
+    def _check_features(self, d: int) -> None:
+        if (own := len(self._coordinates.origin)) != d:
+            raise ValueError(f"bandwidth was chosen for {own} features, but X has {d}.")
+
+    def _gaussian_typical(self, kernel: Kernel) -> Any:
+        """The typical value of a Gaussian that is as wide as this kernel."""
+        return self.typical * _deviation(kernel, len(self._coordinates.origin))
+
+    def _unexplained(self, marks: Landmarks) -> float:
+        is_noise = self._anchors.assign(marks.points, with_noise=True) < 0
+        return float(np.average(is_noise, weights=marks.weights))
+
+    def _describes(self, marks: Landmarks, labels: Indices) -> bool:
+        """Whether rows with these landmarks fill every cluster, and few of them lie elsewhere."""
+        if len(np.unique(labels)) < len(self.scales):
+            return False
+        return self._unexplained(marks) <= self._noise_share + MOST_ADDED_NOISE
 
     def _labels(self, X: np.ndarray, with_noise: bool = False) -> Indices:
         return self._anchors.assign(self._coordinates.of(X), with_noise)
 
     def _scaled(self, dataset: Dataset) -> Dataset:
-        """The same rows, each with the scale of its cluster. Scales that were given count instead."""
-        if not np.ptp(self.scales) or dataset.probe.scales is not None:
+        """The same rows, each with its own scale times that of its cluster."""
+        if not np.ptp(self.scales):
             return dataset
         return Dataset(dataset.source.transformed(self._with_scales))
 
     def _with_scales(self, block: Sample) -> Sample:
-        return block.with_scales(self.scales[self._labels(block.points)])
+        return block.with_scales(block.all_scales() * self.scales[self._labels(block.points)])
 
     def _reordered(self, order: Indices) -> AdaptiveBandwidth:
         other, table, anchors = copy(self), np.argsort(order), self._anchors.exported()
@@ -101,6 +123,7 @@ class AdaptiveBandwidth(Stored):
             "anchors": self._anchors.exported(),
             "links": self._links,
             "n_landmarks": self._n_landmarks,
+            "noise_share": self._noise_share,
         }
 
     def _import(self, model: dict[str, Any]) -> None:
@@ -109,4 +132,12 @@ class AdaptiveBandwidth(Stored):
             Anchors(**model["anchors"]),
         )
         self._links: tuple[Indices, Floats, Floats] = model["links"]
-        self._n_landmarks = model["n_landmarks"]
+        self._n_landmarks, self._noise_share = model["n_landmarks"], model["noise_share"]
+
+
+def _is_factor(value: Any) -> bool:
+    return is_number(value) and 0 < value < np.inf
+
+
+def _deviation(kernel: Kernel, d: int) -> float:
+    return kernel.deviation(min(d, MOST_FILLED_DIMENSIONS))

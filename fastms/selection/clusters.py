@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 
 from fastms._types import Floats, Indices
-from fastms.core import compiled
 from fastms.data.dataset import Dataset
 from fastms.data.groups import group_means, group_weights
 from fastms.data.sample import Sample
-from fastms.data.source import HeldSource, Source, total
+from fastms.data.source import HeldSource, total
 from fastms.densities.estimate import KernelEstimate
 from fastms.engines.kernels import GAUSSIAN
 from fastms.modes import find_basins
+from fastms.modes.assignment import looked_up
 from fastms.modes.candidates import by_height
-from fastms.modes.graphs import best_of_each
+from fastms.modes.graphs import best_of_each, components
+from fastms.selection import calibration
 from fastms.selection.adaptive import AdaptiveBandwidth
 from fastms.selection.search import Landmarks
 from fastms.tree import ClusterTree
@@ -26,11 +27,11 @@ from fastms.tree.saddles import Saddles
 from fastms.tree.valleys import lowest_points
 
 STARTS_A_CLUSTER = 4
-EMBEDDED_STEPS = 8
+OWN_ROW_STEPS = 8  # of the mean shifts that find a mode above three dimensions
 
 
 class Clusters:
-    """`estimate` is that of the landmarks. The tree is its own, or that of the embedding."""
+    """The tree is that of `estimate`, which is in the embedding if there is one."""
 
     def __init__(
         self,
@@ -40,23 +41,24 @@ class Clusters:
         estimate: KernelEstimate,
         max_iter: int,
     ) -> None:
-        coordinates = bandwidth._coordinates
-        self.is_embedded = len(coordinates.origin) > 3
-        self.embed: Callable[[np.ndarray], np.ndarray] = (
-            coordinates.of if self.is_embedded else np.asarray
-        )
-        if self.is_embedded:
-            width = float(np.mean(bandwidth.typical / coordinates.finite_units))
-            width *= estimate.kernel.deviation(min(estimate.d, 10))
-            dataset = Dataset(HeldSource(marks.points, marks.weights, bandwidth.scales[labels]))
-            estimate = KernelEstimate.fit(dataset, width, GAUSSIAN, estimate.exact)
-            shares = _shares_of_modes(marks, labels, width * bandwidth.scales)
-            modes = group_means(labels, marks.rows.points, shares)[0]
-            standard = estimate.frame.to_standard(group_means(labels, marks.points, shares)[0])
-            self.n_iter, self.converged = EMBEDDED_STEPS, True
-        else:
+        self.bandwidth = bandwidth
+        if estimate.d <= 3:
             standard = self._climbed(bandwidth, marks, labels, estimate, max_iter)
             modes = estimate.frame.points(standard)
+        else:
+            typical, scales = bandwidth._gaussian_typical(estimate.kernel), bandwidth.scales
+            width = float(np.mean(typical / bandwidth._coordinates.finite_units))
+            shares = _shares_of_modes(marks, labels, width * scales)
+            modes = group_means(labels, marks.rows.points, shares)[0]
+            # In many dimensions a compact kernel may reach no row from a cluster's middle.
+            if bandwidth._embeds or estimate.kernel is not GAUSSIAN:
+                source = HeldSource(
+                    self._embedded(marks.rows.points), marks.weights, scales[labels]
+                )
+                typical = width if bandwidth._embeds else typical
+                estimate = KernelEstimate.fit(Dataset(source), typical, GAUSSIAN, estimate.exact)
+            standard = estimate.frame.to_standard(self._embedded(modes))
+            self.n_iter, self.converged = OWN_ROW_STEPS, True
         heights = estimate.evaluate_directly(standard, 0).log_density
         order = by_height(standard, heights)
         self.bandwidth, self.estimate = bandwidth._reordered(order), estimate
@@ -66,6 +68,9 @@ class Clusters:
             heights[order],
         )
 
+    def _embedded(self, rows: Floats) -> Floats:
+        return self.bandwidth._coordinates.of(rows) if self.bandwidth._embeds else rows
+
     def _climbed(
         self,
         bandwidth: AdaptiveBandwidth,
@@ -74,7 +79,7 @@ class Clusters:
         estimate: KernelEstimate,
         max_iter: int,
     ) -> Floats:
-        """The highest mode in each cluster to which its densest points climb, or else the densest."""
+        """Of each cluster, the highest mode that its densest points reach in it, or the densest."""
         densities = bandwidth._anchors.closeness(marks.points)
         rows = best_of_each(labels, densities, STARTS_A_CLUSTER)
         starts, own = estimate.frame.to_standard(marks.rows.points[rows]), labels[rows]
@@ -86,49 +91,52 @@ class Clusters:
         )
         return np.where(stays[best, None], found.modes[found.labels[best]], starts[best])
 
-    def assign(self, dataset: Dataset, with_noise: bool) -> tuple[Membership, Any]:
-        """Every row's cluster, and the embedding if there is one."""
-        source, embedding = dataset.source, None
-        label = partial(_of_points, partial(self.bandwidth._labels, with_noise=with_noise))
-        if self.is_embedded:
-            source = source.transformed(partial(_moved, self.embed))
-            label = partial(
-                _of_points, partial(self.bandwidth._anchors.assign, with_noise=with_noise)
-            )
-            embedding = source.per_row(
-                partial(_of_points, np.asarray), np.float64, (self.estimate.d,)
-            )
-        basins = source.per_row(label, np.int64)
-        standard = source.transformed(partial(_moved, self.estimate.frame.to_standard))
-        return Membership(basins, self._sizes(source, basins, label), standard), embedding
+    def joined(self) -> Indices:
+        """Each mode's group. Under a widened bandwidth, those that climb to one place are one."""
+        own = np.arange(len(self.modes))
+        if self.bandwidth.factor == 1:
+            return own
+        ends = find_basins(self.estimate.without_lattice(), self._standard_modes).labels
+        firsts = np.unique(ends, return_index=True)[1]
+        return components(np.column_stack([own, firsts[ends]]), len(own))
 
-    def _sizes(self, source: Source, basins: Any, label: Callable[[Sample], Indices]) -> Floats:
-        if source.held:
-            return group_weights(basins, source.held.weights, len(self.modes))
-        return source.reduce(partial(_weigh, label, len(self.modes)), total)
+    def assign(self, dataset: Dataset, with_noise: bool) -> Membership:
+        """Every row's cluster."""
+        source, bandwidth = dataset.source, self.bandwidth
+        assign: Callable[..., Indices] = bandwidth._labels
+        if bandwidth._embeds:
+            source = source.transformed(partial(_moved, bandwidth._coordinates.of))
+            assign = bandwidth._anchors.assign
+        label = partial(_of_points, partial(assign, with_noise=with_noise))
+        basins = source.per_row(label, np.int64)
+        if isinstance(basins, np.ndarray):  # then no row needs a second search
+            label = partial(looked_up, basins)
+        sizes = source.reduce(partial(_weigh, label, len(self.modes)), total)
+        standard = source.transformed(partial(_moved, self.estimate.frame.to_standard))
+        return Membership(basins, sizes, standard)
 
     def tree(self, membership: Membership, n_jobs: int | None) -> ClusterTree:
-        """Clusters merge in the order of their significances, at the lowest point of each link."""
+        """Each link has a saddle at its lowest point, and the significance that the rule gave."""
         (pairs, ends, significances), estimate = self.bandwidth._links, self.estimate
-        saddles = Saddles(pairs, np.empty((0, estimate.d)), np.empty(0))
+        points, heights = np.empty((0, estimate.d)), np.empty(0)
         if len(pairs):
             starts, stops = (
-                estimate.frame.to_standard(self.embed(ends[:, side])) for side in (0, 1)
+                estimate.frame.to_standard(self._embedded(ends[:, side])) for side in (0, 1)
             )
-            saddles = Saddles(pairs, *lowest_points(estimate, starts, stops, 1.0, 1e-3))
+            points, heights = lowest_points(estimate, starts, stops, 1.0, 1e-3)
+            heights = np.minimum(heights, self._heights[pairs].min(axis=1))
+        order = np.argsort(-heights, kind="stable")
+        saddles = Saddles(pairs[order], points[order], heights[order])
         merges = merge_by_height(saddles, self._heights)
         tree = ClusterTree(estimate, self._standard_modes, membership, n_jobs, merges)
-        ending = compiled.join_pairs(pairs, len(self.modes))[0][:, 1]
-        tree.ranking = np.append(0, ending[::-1])
-        tree.significances = np.full(len(self.modes), significances.max(initial=3.0))
-        tree.significances[ending] = significances
+        tree._rank_by(pairs, significances, calibration.SIGNIFICANCE)
         return tree
 
 
 def _shares_of_modes(marks: Landmarks, labels: Indices, widths: Floats) -> Floats:
-    """The weights under which each cluster's mean is its mode, after mean shifts on its own rows."""
+    """Weights under which each cluster's mean is its mode, from mean shifts on its own rows."""
     shares = marks.weights
-    for _ in range(EMBEDDED_STEPS):
+    for _ in range(OWN_ROW_STEPS):
         offsets = marks.points - group_means(labels, marks.points, shares)[0][labels]
         exponents = np.einsum("ij,ij->i", offsets, offsets) / (2 * widths[labels] ** 2)
         least = exponents[best_of_each(labels, -exponents)]

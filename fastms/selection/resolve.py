@@ -14,8 +14,8 @@ from fastms.data.source import HeldSource
 from fastms.densities.estimate import KernelEstimate
 from fastms.engines.kernels import Kernel, kernel_named
 from fastms.selection.adaptive import AdaptiveBandwidth
-from fastms.selection.partition import Request
-from fastms.selection.search import search
+from fastms.selection.choice import choose
+from fastms.tree.cuts import check_cut
 
 
 def select_bandwidth(
@@ -58,8 +58,7 @@ def resolve_bandwidth(bandwidth: Any, dataset: Dataset, kernel: Kernel) -> Any:
     if isinstance(bandwidth, str):
         return _by_rule(bandwidth, dataset, kernel)
     if isinstance(bandwidth, AdaptiveBandwidth):
-        if (d := len(bandwidth._coordinates.origin)) != dataset.d:
-            raise ValueError(f"bandwidth was chosen for {d} features, but X has {dataset.d}.")
+        bandwidth._check_features(dataset.d)
         return bandwidth
     return check_bandwidth(bandwidth, dataset.d)
 
@@ -69,7 +68,7 @@ def _by_rule(name: Any, dataset: Dataset, kernel: Kernel) -> Any:
         names = ", ".join(map(repr, ["auto", *RULES]))
         raise ValueError(f"Unknown bandwidth rule {name!r}; the rules are {names}.")
     if name == "auto":
-        return AdaptiveBandwidth(search(dataset.as_counts(), Request()), kernel)
+        return choose(dataset, kernel, check_cut()).bandwidth
     return for_kernel(RULES[name](moments_of(dataset)), dataset.d, kernel)
 
 

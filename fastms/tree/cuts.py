@@ -55,7 +55,11 @@ def cluster_table(sides: Indices, kept: Mask, merged: Mask) -> Indices:
 
 def without_small_clusters(table: Indices, sizes: Floats, least: float) -> Indices:
     """Clusters that weigh less than `least` become noise."""
-    return _renumbered(table, group_weights(table, sizes) >= least)
+    return without_clusters(table, group_weights(table, sizes) < least)
+
+
+def without_clusters(table: Indices, dropped: Mask) -> Indices:
+    return _renumbered(table, ~dropped)
 
 
 def _renumbered(groups: Indices, stays: Mask) -> Indices:

@@ -11,7 +11,7 @@ import numpy as np
 from fastms._stored import Stored
 from fastms._types import Floats, Indices, Mask
 from fastms._warnings import warn
-from fastms.core import threads
+from fastms.core import compiled, threads
 from fastms.data.source import HeldSource
 from fastms.densities.standard import StandardDensity
 from fastms.densities.stored import restored_density
@@ -41,9 +41,10 @@ class ClusterTree(Stored):
     significances : ndarray of shape (m,)
         By how many standard errors each mode of a kernel estimate tops its saddle.
     ranking : ndarray of shape (m,)
-        The rows, most prominent first: `cut(n_clusters=k)` keeps the first k.
+        The rows, most prominent first: `cut(n_clusters=k)` keeps the first k. The tree of the
+        default rule has one mode for each cluster, and ranks them by significance.
     basins : ndarray of shape (n,)
-        The mode to which each point climbs, or −1 where the density is 0.
+        The mode to which each point climbs, or −1 where the density is 0 and for noise.
 
     References
     ----------
@@ -53,7 +54,12 @@ class ClusterTree(Stored):
     Their method, ToMATo, merges modes by prominence on a neighbour graph.
     """
 
-    _private = ("_density", "_standard_modes", "_membership", "_merges", "_n_jobs")
+    _private = (
+        *("_density", "_standard_modes", "_membership", "_merges", "_n_jobs"),
+        *("_ranked_sides", "_model_cut"),
+    )
+    _ranked_sides: Indices | None = None  # as in `Merges`, where `_rank_by` has set another order
+    _model_cut: tuple[Cut, Indices] | None = None  # and its table, if a model owns this tree
 
     def __init__(
         self,
@@ -181,15 +187,27 @@ class ClusterTree(Stored):
             )
         return linkage(self._merges, self.log_heights.max() + self._density.frame.log_volume)
 
+    def _rank_by(self, links: Indices, significances: Floats, least_of_root: float) -> None:
+        """Cuts by number and by significance then merge along these links, the weakest first."""
+        m = len(self.modes)
+        ending = compiled.join_pairs(links, m)[0][:, 1]
+        self.ranking = np.append(0, ending[::-1])
+        self.significances = np.full(m, significances.max(initial=least_of_root))
+        self._ranked_sides = np.zeros((m, 2), np.int64)
+        self.significances[ending], self._ranked_sides[ending] = significances, links
+
     def _cut_table(self, cut: Cut) -> Indices:
         """The cluster of each mode under a checked cut."""
+        sides = self._merges.sides
+        if cut.by in ("n_clusters", "significance") and self._ranked_sides is not None:
+            sides = self._ranked_sides
         if cut.by == "log_level":
             merged = self.log_saddle_heights >= cut.value
             kept = self.log_heights >= cut.value
         else:
             kept = self._kept(cut)
             merged = ~kept
-        table = cluster_table(self._merges.sides, kept, merged)
+        table = cluster_table(sides, kept, merged)
         return without_small_clusters(table, self.sizes, cut.min_cluster_size)
 
     def _kept(self, cut: Cut) -> Mask:
@@ -221,10 +239,14 @@ class ClusterTree(Stored):
             "merges": tuple(self._merges),
             "points": rows and rows.points,
             "n_jobs": self._n_jobs,
+            "ranked_sides": self._ranked_sides,
+            "model_cut": self._model_cut and (tuple(self._model_cut[0]), self._model_cut[1]),
         }
 
     def _import(self, model: dict[str, Any]) -> None:
         self._density, self._merges = restored_density(model["density"]), Merges(*model["merges"])
         self._standard_modes, self._n_jobs = model["standard_modes"], model["n_jobs"]
+        self._ranked_sides, stored = model.get("ranked_sides"), model.get("model_cut")
+        self._model_cut = stored and (Cut(*stored[0]), stored[1])
         source = None if model["points"] is None else HeldSource(model["points"])
         self._membership = Membership(self.basins, self.sizes, source)

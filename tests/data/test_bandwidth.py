@@ -5,9 +5,9 @@ from numpy.testing import assert_allclose
 from fastms import select_bandwidth
 from fastms.core import tuning
 from fastms.data.dataset import Dataset
-from fastms.data.source import ArraySource, HeldSource
+from fastms.data.source import ArraySource
 from fastms.engines.kernels import KERNELS
-from fastms.selection import resolve_bandwidth, summary
+from fastms.selection import resolve_bandwidth
 from tests.data.examples import blobs
 
 X = blobs(20_000) * [1, 30] + 1e7
@@ -27,24 +27,7 @@ def test_rules_give_what_they_give_in_memory(rule, weights):
     assert_allclose(resolve_bandwidth(rule, dataset, KERNELS["biweight"]), expected, rtol=1e-9)
 
 
-def test_cutting_the_slices_again_bounds_what_is_collected_and_changes_nothing(monkeypatch):
-    collected, finish = [], summary.finish
-
-    def counting(parts, *rest):
-        collected.append(parts.n)
-        return finish(parts, *rest)
-
-    expected = summary.summarise(Dataset(HeldSource(X, COUNTS)), 100)
-    monkeypatch.setattr(summary, "SLICES", 64)
-    monkeypatch.setattr(summary, "MOST_COLLECTED", 500)
-    monkeypatch.setattr(summary, "finish", counting)
-    found = summary.summarise(Dataset(ArraySource(X, COUNTS)), 100)
-    assert collected[0] <= 500
-    for part, expected_part in zip(found, expected, strict=True):
-        assert_allclose(part, expected_part, rtol=1e-12)
-
-
-@pytest.mark.parametrize("rule", ["normal", "rate"])
+@pytest.mark.parametrize("rule", ["normal", "rate", "auto"])
 def test_rules_read_blocks_of_objects(rule):
     """A Dask frame with a column of truth values beside numbers gives such blocks."""
     dataset = Dataset(ArraySource(X.astype(object)))

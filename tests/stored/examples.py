@@ -59,6 +59,8 @@ def examples():
     mix = MixtureDensity(*MIXTURE)
     yield "unfitted", ModalClustering(0.5, "biweight", n_clusters=2)
     yield "default", ModalClustering().fit(pd.DataFrame(X, columns=["x", "y"]))
+    yield "default_embedded", ModalClustering().fit(mixture(60, 2) @ np.eye(2, 5, 1))
+    yield "noise", ModalClustering(1.0, cluster_all=False).fit(np.vstack([X, [99, 99]]))
     yield "matrix", ModalClustering([[1, 0.3], [0.3, 0.5]], exact=True).fit(X)
     yield "subspace", ModalClustering(0.7).fit(mixture(300, 2) @ np.eye(2, 4, 1))
     yield "mixture", mix
@@ -86,10 +88,10 @@ def answers(stored):
     queries = np.vstack([3 * mixture(10, d) / 2, np.full(d, 30)])
     if hasattr(stored, "feature_names_in_"):
         queries = pd.DataFrame(queries, columns=stored.feature_names_in_)
-    calls = dict.fromkeys(["predict", "score_samples", "hessian"], (queries,))
+    calls = dict.fromkeys(["predict", "membership", "score_samples", "hessian"], (queries,))
     calls |= {"cut": (0.01,), "level_set": (0.01,), "to_linkage": (), "at": (0.05,), "curve": (1,)}
     found = {}
-    for name in {*dir(stored), "tree_"}:
+    for name in {*dir(stored), "tree_", "probabilities_", "embedding_"}:
         value = None
         with suppress(ValueError):
             value = None if name.startswith("_") else getattr(stored, name, None)

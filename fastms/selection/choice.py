@@ -1,0 +1,53 @@
+"""The default rule's clusters of a dataset: from a search, or from the bandwidth that one gave."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastms._types import Indices
+from fastms.data.dataset import Dataset
+from fastms.data.source import HeldSource
+from fastms.engines.kernels import Kernel
+from fastms.selection.adaptive import AdaptiveBandwidth
+from fastms.selection.calibration import SIGNIFICANCE
+from fastms.selection.partition import Request
+from fastms.selection.search import Landmarks, redraw, search
+from fastms.tree.cuts import Cut
+
+
+class Choice(NamedTuple):
+    bandwidth: AdaptiveBandwidth
+    landmarks: Landmarks
+    labels: Indices  # of the landmarks
+
+    def for_density(self, dataset: Dataset) -> Dataset:
+        """The landmarks, unless the rows have scales of their own, which landmarks do not keep."""
+        if dataset.probe.scales is not None:
+            return dataset
+        return Dataset(HeldSource(self.landmarks.rows.points, self.landmarks.weights))
+
+
+def choose(dataset: Dataset, kernel: Kernel, cut: Cut) -> Choice:
+    found = search(dataset.as_counts(), _request(cut))
+    marks, labels = found.landmarks, found.partition.labels
+    if found.anchors.points is not marks.points:
+        # As `recall` will label them, so that it gives the same modes in the same order.
+        again = found.anchors.assign(marks.points, with_noise=False)
+        labels = again if len(np.unique(again)) == len(found.scales) else labels
+    return Choice(AdaptiveBandwidth(found, kernel), marks, labels)
+
+
+def recall(bandwidth: Any, dataset: Dataset) -> Choice | None:
+    """None unless the bandwidth holds clusters that describe these rows, and is not narrowed."""
+    if not isinstance(bandwidth, AdaptiveBandwidth) or bandwidth.factor < 1:
+        return None
+    bandwidth._check_features(dataset.d)
+    marks = redraw(dataset.as_counts(), bandwidth._coordinates, bandwidth._n_landmarks)
+    labels = bandwidth._anchors.assign(marks.points, with_noise=False)
+    return Choice(bandwidth, marks, labels) if bandwidth._describes(marks, labels) else None
+
+
+def _request(cut: Cut) -> Request:
+    if cut.by == "significance":
+        return Request(extra_evidence=(min(cut.value, 1e6) ** 2 - SIGNIFICANCE**2) / 2)
+    return Request(least_clusters=int(cut.value) if cut.by == "n_clusters" else 1)
