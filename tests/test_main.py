@@ -5,5 +5,6 @@ from fastms.core import INSTRUCTION_SET
 def test_demonstration_prints_the_clusters_the_time_and_the_configuration(capsys):
     main()
     printed = capsys.readouterr().out
-    assert "1,000,000 points: 8 clusters in" in printed
+    for name in "ModalClustering() with no parameters", "MeanShift(bandwidth=1.5)":
+        assert f"{name} on 1,000,000 points: 8 clusters in" in printed
     assert f"instruction set: {INSTRUCTION_SET}" in printed

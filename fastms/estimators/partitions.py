@@ -58,6 +58,11 @@ class Partition(ABC):
         self._tree._model_cut = self.cut, self.table
         return self._tree
 
+    def own_rows(self, rows: Indices) -> Floats:
+        """Some rows of a fit in memory, as far as the model's coordinates keep them."""
+        assert self.membership.source and self.membership.source.held
+        return self.frame.points(self.membership.source.held.points[rows])
+
     def own_labels(self) -> Any:
         return self.membership.labels(self.table)
 
@@ -198,6 +203,12 @@ class DefaultPartition(Partition):
         fitted._clusters, fitted.modes = clusters, clusters.modes
         fitted.n_iter, fitted.converged = clusters.n_iter, clusters.converged
         return fitted
+
+    def own_rows(self, rows: Indices) -> Floats:
+        points, coordinates = super().own_rows(rows), self._bandwidth._coordinates
+        if coordinates.axes is None:
+            return points
+        return coordinates.origin + coordinates.finite_units * (points @ coordinates.axes.T)
 
     @cached_property
     def embedding(self) -> Any:

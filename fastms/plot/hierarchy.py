@@ -1,6 +1,7 @@
 """A cluster tree as a dendrogram and as a persistence diagram, in any dimension.
 
-Both number the modes by rank. By prominence, `cut(n_clusters=k)` keeps those numbered 1 to k.
+The tree of a model that has merged or chosen its modes shows that model's clusters, in the colours
+of `basins` and with their labels. Any other numbers its modes by rank, from 1.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -10,9 +11,9 @@ import numpy as np
 from fastms._types import Floats, Indices
 from fastms._validation import check_count
 from fastms.data.groups import group_weights
-from fastms.plot.canvas import axes_or_new
+from fastms.plot.canvas import MOST_NUMBERED, axes_or_new, colours, number
 from fastms.tree import ClusterTree
-from fastms.tree.cuts import Cut
+from fastms.tree.cuts import cluster_table, highest_modes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,21 +30,22 @@ def tree(
     """Draw each mode as a stem from its saddle up to its height, joined to its parent.
 
     A horizontal line at t meets one stem for each cluster of `cut(level=t)`. The area of a disc
-    is the weight of the mode's basin, with those of the hidden modes that merge into it.
+    is the weight of the mode's basin, with those of the hidden modes that merge into it. If the
+    tree's model has a cut, each mode has its cluster's colour, and the highest has its label.
 
     Parameters
     ----------
     max_modes : int
         Only this many of the most prominent modes are drawn, and none whose stem is too short
-        to see.
+        to see, unless it heads one of the model's clusters.
     log : bool
         Draw the logarithm of the density, as `log_level` takes it. That is always done where the
         density underflows.
     """
     _check(tree)
     log = log or abs(tree.log_heights[0]) > LARGEST_LOG
-    shown = tree.ranking[: check_count("max_modes", max_modes, 1)]
-    shown = shown if log else shown[: np.count_nonzero(tree.prominences >= LEAST_VISIBLE)]
+    own = _own_table(tree)
+    shown = _shown(tree, own, check_count("max_modes", max_modes, 1), log)
     ax = axes_or_new(ax)
     tops, bottoms = tree.log_heights[shown], tree.log_saddle_heights[shown]
     if log:
@@ -53,16 +55,21 @@ def tree(
         tops, bottoms = np.exp(tops), np.exp(bottoms)
     places = _places(tree, shown)
     xs, joined = places[shown], tree.parents[shown] >= 0
-    ax.vlines(xs, bottoms, tops, color="C0")
+    hues = colours(np.zeros(len(shown), np.int64) if own is None else own[shown])
+    ax.vlines(xs, bottoms, tops, colors=hues)
     ax.hlines(bottoms[joined], places[tree.parents[shown[joined]]], xs[joined], "0.5", lw=0.8)
-    table = tree._cut_table(Cut("n_clusters", len(shown), 0))
+    is_shown = np.isin(np.arange(len(tree.modes)), shown)
+    table = cluster_table(tree._merges.sides, is_shown, ~is_shown)
     weights = group_weights(table, tree.sizes)[table[shown]]
-    ax.scatter(xs, tops, s=4 + 110 * weights / (weights.max() or 1), c="C0", zorder=3)
-    _number(ax, xs, tops, np.arange(len(xs))[:NUMBERED], (0, 7), "center")
+    ax.scatter(xs, tops, s=4 + 110 * weights / (weights.max() or 1), c=hues, zorder=3)
+    rows = np.arange(len(xs))[:NUMBERED] if own is None else _heads(own, shown)
+    numbers = rows + 1 if own is None else own[shown[rows]]
+    number(ax, np.column_stack([xs, tops])[rows], numbers, (0, 7), "center")
     ax.margins(y=0.1)
     ax.set_ylim(bottom=bottoms.min())
     ax.set(xticks=[], ylabel="log density" if log else "density")
-    ax.set_xlabel(f"the {len(shown):,} most prominent of {len(tree.modes):,} modes")
+    which = f"the {len(shown):,} most prominent of" if own is None else f"{len(shown):,} of"
+    ax.set_xlabel(f"{which} {len(tree.modes):,} modes")
     return ax
 
 
@@ -70,29 +77,82 @@ def persistence(tree: ClusterTree, ax: Axes | None = None, *, by: str = "promine
     """Draw each mode's prominence, or `by="significance"`, against its height.
 
     Chance modes lie along the bottom. A horizontal line at p has above it the modes that
-    `cut(prominence=p)` or `cut(significance=p)` keeps. One is drawn in the widest gap.
+    `cut(prominence=p)` or `cut(significance=p)` keeps. If the tree's model has a cut, the picture
+    shows that one, with each cluster's colour and label. Otherwise it suggests one in the widest
+    gap.
     """
     _check(tree)
     if by not in ("prominence", "significance"):
         raise ValueError(f"by must be 'prominence' or 'significance', got {by!r}.")
     values = tree.prominences if by == "prominence" else tree.significances
-    order = tree.ranking if by == "prominence" else np.argsort(-values, kind="stable")
-    xs, ys = np.exp(tree.log_heights - tree.log_heights[0])[order], values[order]
+    order = tree._by_prominence() if by == "prominence" else np.argsort(-values, kind="stable")
+    places = np.column_stack([np.exp(tree.log_heights - tree.log_heights[0]), values])
     ax = axes_or_new(ax)
+    if _own_table(tree) is None:
+        _draw_suggestion(ax, places[order], by)
+    else:
+        _draw_own_cut(ax, places, tree, by)
+    ax.legend(loc="upper left", framealpha=0.6, fontsize="small")
+    top = 1.3 * values.max() or 1
+    ax.set(xlim=(0, 1.04), ylim=(0, top), xlabel="height / the highest height", ylabel=by)
+    return ax
+
+
+def _draw_suggestion(ax: Axes, places: Floats, by: str) -> None:
+    ys = places[:, 1]
     # The highest mode never merges, so the gap below it counts only if it is alone.
     first = min(len(ys) - 1, 1)
     below = np.append(ys[1:], 0)
     count = first + 1 + np.argmax((ys - below)[first:MOST_SUGGESTED])
     threshold = (ys[count - 1] + below[count - 1]) / 2
-    ax.scatter(xs[count:], ys[count:], s=8, c="0.55", linewidths=0, rasterized=True)
-    ax.scatter(xs[:count], ys[:count], s=26, c="C0", linewidths=0)
-    label = f"{by}={threshold:.3g} keeps {count} of {len(ys):,}"
-    ax.axhline(threshold, color="C1", linestyle="--", linewidth=1, label=label)
+    ax.scatter(*places[count:].T, s=8, c="0.55", linewidths=0, rasterized=True)
+    ax.scatter(*places[:count].T, s=26, c="C0", linewidths=0)
+    _draw_threshold(ax, threshold, f"{by}={threshold:.3g} would keep {count} of {len(ys):,}")
     # A number stands by each mode that has room below it: a cut there is a clear one.
-    _number(ax, xs, ys, np.flatnonzero(ys - below > 0.03 * ys[0]), (-5, 0), "right")
-    ax.legend(loc="upper left", frameon=False, fontsize="small")
-    ax.set(xlim=(0, 1.04), ylim=(0, 1.18 * ys[0]), xlabel="height / the highest height", ylabel=by)
-    return ax
+    rows = np.flatnonzero(ys - below > 0.03 * ys[0])
+    number(ax, places[rows], rows + 1, (-5, 0), "right")
+
+
+def _draw_own_cut(ax: Axes, places: Floats, tree: ClusterTree, by: str) -> None:
+    assert tree._model_cut
+    cut, table = tree._model_cut
+    heads = highest_modes(table)
+    label = f"the model keeps {len(heads):,} of {len(table):,}"
+    ax.scatter(*np.delete(places, heads, axis=0).T, s=8, c="0.55", linewidths=0, rasterized=True)
+    ax.scatter(*places[heads].T, s=26, c=colours(table[heads]), linewidths=0, label=label)
+    if cut.by == by:
+        _draw_threshold(ax, cut.value, f"its {by}={cut.value:.3g}")
+    numbered = heads[np.argsort(-places[heads, 1], kind="stable")[:MOST_NUMBERED]]
+    number(ax, places[numbered], table[numbered], (-5, 0), "right")
+
+
+def _draw_threshold(ax: Axes, threshold: float, label: str) -> None:
+    ax.axhline(threshold, color="0.3", linestyle="--", linewidth=1, label=label)
+
+
+def _own_table(tree: ClusterTree) -> Indices | None:
+    """The model's cluster for each mode, unless it has simply kept every basin."""
+    if tree._model_cut is None:
+        return None
+    cut, table = tree._model_cut
+    is_chosen = cut.by is not None or tree._ranked_sides is not None
+    return table if is_chosen or len(highest_modes(table)) < len(table) else None
+
+
+def _heads(table: Indices, modes: Indices) -> Indices:
+    """The places of those modes that are the highest of their clusters."""
+    return np.flatnonzero(np.isin(modes, highest_modes(table)))
+
+
+def _shown(tree: ClusterTree, own: Indices | None, most: int, log: bool) -> Indices:
+    """The heads of the model's clusters and then the most prominent, with all their ancestors."""
+    order = tree._by_prominence()
+    wanted = np.full(len(order), True) if log else tree.prominences[order] >= LEAST_VISIBLE
+    heads = order[:0] if own is None else order[_heads(own, order)]
+    shown = np.append(heads, order[wanted & ~np.isin(order, heads)])[:most]
+    while len(missing := np.setdiff1d(tree.parents[shown], np.append(shown, -1))):
+        shown = np.append(shown, missing)
+    return shown
 
 
 def _check(tree: Any) -> None:
@@ -114,11 +174,3 @@ def _places(tree: ClusterTree, shown: Indices) -> Indices:
         places[mode := waiting.pop()] = column
         waiting += children.get(mode, [])
     return places
-
-
-def _number(
-    ax: Axes, xs: np.ndarray, ys: Floats, rows: Indices, offset: tuple[int, int], align: str
-) -> None:
-    for row in rows:
-        place = xs[row], ys[row]
-        ax.annotate(str(row + 1), place, offset, textcoords="offset points", ha=align, size="small")

@@ -103,6 +103,9 @@ class ClusterTree(Stored):
 
     @cached_property
     def ranking(self) -> Indices:
+        return self._by_prominence()
+
+    def _by_prominence(self) -> Indices:
         # On logarithms, as the prominence of a low mode may underflow.
         with np.errstate(divide="ignore"):
             drops = np.log(-np.expm1(self.log_saddle_heights - self.log_heights))
