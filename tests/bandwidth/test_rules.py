@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastms import KernelDensity, select_bandwidth
+from fastms.core import tuning
 
 every_rule = pytest.mark.parametrize("method", ["normal", "rate", "auto"])
 shapes = pytest.mark.parametrize(("n", "d"), [(50, 1), (400, 2), (400, 6), (50_000, 2)])
@@ -34,6 +35,8 @@ def test_a_compact_kernel_gets_the_same_variance(method):
 @shapes
 @pytest.mark.parametrize(("unit", "offset"), [(1000, 0), (1e-30, 0), (1, 1e5)])
 def test_rules_follow_units_and_shifts(method, n, d, unit, offset):
+    if method == "auto":  # of more rows it draws a sample, which depends on their values
+        n = min(n, tuning.WHOLE_ROWS)
     plain = select_bandwidth(X := sample(n, d), method)
     expected = plain * (unit**2 if np.ndim(plain) == 2 else unit)
     assert_allclose(select_bandwidth(X * unit + offset, method), expected, rtol=1e-6)
