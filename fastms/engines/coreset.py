@@ -41,7 +41,8 @@ class CoresetEngine(KDTreeEngine):
         # No weight is under 1, so the mass below a level is about the most rows there can be.
         below = np.cumsum(np.bincount(bands.astype(np.int64), lattice.masses.values.take(nodes)))
         self._level: float = 2 ** (np.searchsorted(below, share) / BANDS_AN_OCTAVE)
-        if rows.n <= tuning.CORESET_ROWS:
+        self.stores_rows = rows.n <= tuning.CORESET_ROWS
+        if self.stores_rows:
             self._level = math.inf
         self._side = SPACING / max((share / lattice.n_occupied) ** (1 / self.d), 1)
         self._found: list[Coreset] = []  # once found, copies share it and it travels to tasks
@@ -62,7 +63,7 @@ class CoresetEngine(KDTreeEngine):
         return self._kept.points
 
     def exported(self) -> dict[str, Any]:
-        return super().exported() if self._level == math.inf else self._summary
+        return super().exported() if self.stores_rows else self._summary
 
     @cached_property
     def _summary(self) -> dict[str, Any]:

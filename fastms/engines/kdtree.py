@@ -30,6 +30,7 @@ from fastms.engines.sums import Sums, add_sums, reciprocal, sum_over
 class KDTreeEngine(Uncached, Engine):
     is_approximate = False  # it has rough sums, for a copy that is not `strict`
     strict = True
+    stores_rows = True  # or a reference to them, and not a summary
 
     def __init__(
         self, rows: Rows, kernel: Kernel, exact: bool, n: int = 0, tiers: list[Tier] | None = None

@@ -152,7 +152,11 @@ class BasinPartition(Partition):
         return partial(_climb, self._index, self.table, self._anchors if self.with_noise else None)
 
     def exported(self, n_jobs: int | None) -> dict[str, Any]:
-        membership, anchors = self.membership, self._known_anchors
+        # The anchors can be found later only from the rows.
+        anchors = (
+            self._known_anchors if self._estimate.engines.kdtree.stores_rows else self._anchors
+        )
+        membership = self.membership
         has_rows = membership.source and membership.source.held
         landmarks = None if has_rows else tuple(membership.landmarks(self._estimate))
         kept = {

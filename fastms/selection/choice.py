@@ -14,6 +14,8 @@ from fastms.selection.partition import Request
 from fastms.selection.search import Landmarks, redraw, search
 from fastms.tree.cuts import Cut
 
+FARTHEST = 1e145  # in the coordinates, which clip at 1e150
+
 
 class Choice(NamedTuple):
     bandwidth: AdaptiveBandwidth
@@ -30,6 +32,11 @@ class Choice(NamedTuple):
 def choose(dataset: Dataset, kernel: Kernel, cut: Cut) -> Choice:
     found = search(dataset.as_counts(), _request(cut))
     marks, labels = found.landmarks, found.partition.labels
+    if np.abs(marks.points).max() > FARTHEST:
+        raise ValueError(
+            "X spans more than 1e150 bandwidths. Drop the rows that mark missing data with a huge "
+            "value."
+        )
     if found.anchors.points is not marks.points:
         # As `recall` will label them, so that it gives the same modes in the same order.
         again = found.anchors.assign(marks.points, with_noise=False)

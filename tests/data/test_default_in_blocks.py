@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import config_context
 
 from fastms import KernelDensity, ModalClustering, plot
 from fastms.core import tuning
@@ -18,16 +17,15 @@ da = pytest.importorskip("dask.array")
 @pytest.fixture(params=["map", "dask", "dask of objects"])
 def in_blocks(request, mapped, monkeypatch):
     monkeypatch.setattr(tuning, "BLOCK_VALUES", 2**14)
+    monkeypatch.setattr(tuning, "MOST_LOADED", 1e-3)  # 1 MB
+    kind = object if "objects" in request.param else float
     if request.param == "map":
-        with config_context(working_memory=0):
-            yield mapped
-    else:
-        kind = object if "objects" in request.param else float
-        yield lambda X: da.from_array(X, (len(X) // 3, X.shape[1] // 2)).astype(kind)
+        return mapped
+    return lambda X: da.from_array(X, (len(X) // 3, X.shape[1] // 2)).astype(kind)
 
 
 @every_width
-@pytest.mark.parametrize("n", [900, 15_000])
+@pytest.mark.parametrize("n", [900, 13_000])
 def test_blocks_give_the_model_of_the_array(in_blocks, d, n):
     data = in_blocks(X := with_outlier(d, n))
     weights = np.arange(len(X)) % 5 > 0 if n < 1000 else None
@@ -50,7 +48,8 @@ def test_blocks_give_the_model_of_the_array(in_blocks, d, n):
     stored = pickle.loads(pickle.dumps(model))
     assert_array_equal(stored.predict(X), expected.labels_)
     assert_allclose(stored.membership(X), expected.probabilities_, atol=1e-9)
-    assert not hasattr(stored, "probabilities_")
+    if isinstance(data, da.Array):
+        assert not hasattr(stored, "probabilities_")
     assert plot.basins(stored, Figure().subplots()).get_title().startswith("3 clusters")
 
 

@@ -11,8 +11,10 @@ def groups(d, n=900, seed=0):
     """Three normal groups of which one is far narrower, and their labels."""
     labels = np.arange(n) % 3
     spreads = np.array([1, 1, 0.3])[labels, None]
-    centres = np.array([[0, 0], [14, 0], [6, 12]]) @ np.tile(np.eye(2), d // 2)
-    return centres[labels] + spreads * np.random.default_rng(seed).normal(size=(n, d)), labels
+    centres = np.array([[0, 0], [14, 0], [6, 12]]) @ np.eye(2, d)
+    noise = spreads * np.random.default_rng(seed).normal(size=(n, d))
+    noise[:, 2:5] *= 2  # so that the rows fill more than three dimensions
+    return centres[labels] + noise, labels
 
 
 def with_outlier(d, n=900):

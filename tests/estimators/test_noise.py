@@ -11,7 +11,7 @@ from tests.estimators.groups import every_width, groups, with_outlier
 
 marking = pytest.mark.parametrize(
     "parameters",
-    [{}, {"bandwidth": 3.0, "cluster_all": False}, {"kernel": "biweight"}, {"n_clusters": 2}],
+    [{}, {"bandwidth": 4.0, "cluster_all": False}, {"kernel": "biweight"}, {"n_clusters": 2}],
     ids=["default", "given bandwidth", "compact", "n_clusters"],
 )
 
