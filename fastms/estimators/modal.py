@@ -156,11 +156,11 @@ class ModalClustering(ClusterMixin, Estimator):
 
     def _find_partition(self, dataset: Dataset, kernel: Kernel, cut: Cut) -> Partition:
         """The default rule's clusters where they apply, and otherwise the estimate's basins."""
-        is_chosen = _is_auto(self.bandwidth) or isinstance(self.bandwidth, AdaptiveBandwidth)
+        searches = _is_auto(self.bandwidth)
+        is_chosen = searches or isinstance(self.bandwidth, AdaptiveBandwidth)
         with_noise = is_chosen if _is_auto(self.cluster_all) else not self.cluster_all
-        if _is_auto(self.bandwidth):
-            found = choose(dataset, kernel, cut)
-        elif not (found := recall(self.bandwidth, dataset)):
+        found = choose(dataset, kernel, cut) if searches else recall(self.bandwidth, dataset)
+        if not found:
             self._fit_density(self.bandwidth, dataset, kernel)
             estimate = self.density_.standardised()
             return BasinPartition.fit(estimate, dataset, self.max_iter, with_noise)

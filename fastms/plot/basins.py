@@ -90,7 +90,8 @@ def _across(model: ModalClustering, points: Floats, steps: int) -> Floats:
     """Steps from the low corner of the picture to the high one."""
     estimate = model.density_.standardised()
     margin = 2.5 * estimate.frame.axis_scales * estimate.kernel.deviation(points.shape[1])
-    return np.linspace(*_corners(points, margin), steps)
+    low, high = _corners(points, margin)
+    return np.linspace(low, high, steps)
 
 
 def _corners(points: Floats, margin: Floats) -> Floats:
@@ -154,7 +155,8 @@ def _draw_projection(ax: Axes, model: ModalClustering, points: Floats, labels: I
 
 def _scatter(ax: Axes, places: Floats, labels: Indices) -> None:
     size, order = np.clip(12_000 / len(places), 1.2, 16), np.argsort(labels >= 0, kind="stable")
-    ax.scatter(*places[order].T, size, colours(labels[order]), linewidths=0, rasterized=True)
+    xs, ys = places[order].T
+    ax.scatter(xs, ys, size, colours(labels[order]), linewidths=0, rasterized=True)
 
 
 def _name_noise(ax: Axes) -> None:
@@ -173,4 +175,4 @@ def _mark_modes(ax: Axes, modes: Floats, centres: Floats) -> None:
         xs, ys = centres.T
         ax.scatter(xs, ys, s=size, c="black", edgecolors="white", linewidths=0.7, zorder=4)
     if len(centres) <= MOST_NUMBERED:
-        number(ax, centres, np.arange(len(centres)), (5, 3), "left")
+        number(ax, centres, np.arange(len(centres)), (6, 4), "left")

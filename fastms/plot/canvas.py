@@ -1,6 +1,6 @@
 """What the pictures share."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from fastms._types import Floats, Indices
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-GREY = 0.7, 0.7, 0.7, 1
+GREY = 0.6, 0.6, 0.6, 1
 MOST_NUMBERED = 30
 
 
@@ -34,13 +34,8 @@ def colours(labels: Indices) -> Floats:
 
 
 def number(ax: Axes, places: Floats, numbers: Indices, offset: tuple[int, int], align: str) -> None:
-    """Write each number beside its place, on a rim of white."""
-    from matplotlib.patheffects import withStroke
-
-    style = {
-        "ha": align,
-        "size": "small",
-        "path_effects": [withStroke(linewidth=2, foreground="w")],
-    }
+    """Write each number beside its place, on a patch of white."""
+    patch = {"boxstyle": "round,pad=0.1", "facecolor": "white", "linewidth": 0, "alpha": 0.8}
+    style: dict[str, Any] = {"ha": align, "size": "small", "bbox": patch}
     for place, each in zip(places, numbers, strict=True):
         ax.annotate(str(each), tuple(place), offset, textcoords="offset points", zorder=5, **style)

@@ -105,8 +105,7 @@ def _draw_suggestion(ax: Axes, places: Floats, by: str) -> None:
     below = np.append(ys[1:], 0)
     count = first + 1 + np.argmax((ys - below)[first:MOST_SUGGESTED])
     threshold = (ys[count - 1] + below[count - 1]) / 2
-    ax.scatter(*places[count:].T, s=8, c="0.55", linewidths=0, rasterized=True)
-    ax.scatter(*places[:count].T, s=26, c="C0", linewidths=0)
+    _draw_modes(ax, places, np.arange(count), "C0")
     _draw_threshold(ax, threshold, f"{by}={threshold:.3g} would keep {count} of {len(ys):,}")
     # A number stands by each mode that has room below it: a cut there is a clear one.
     rows = np.flatnonzero(ys - below > 0.03 * ys[0])
@@ -118,12 +117,17 @@ def _draw_own_cut(ax: Axes, places: Floats, tree: ClusterTree, by: str) -> None:
     cut, table = tree._model_cut
     heads = highest_modes(table)
     label = f"the model keeps {len(heads):,} of {len(table):,}"
-    ax.scatter(*np.delete(places, heads, axis=0).T, s=8, c="0.55", linewidths=0, rasterized=True)
-    ax.scatter(*places[heads].T, s=26, c=colours(table[heads]), linewidths=0, label=label)
+    _draw_modes(ax, places, heads, colours(table[heads]), label)
     if cut.by == by:
         _draw_threshold(ax, cut.value, f"its {by}={cut.value:.3g}")
     numbered = heads[np.argsort(-places[heads, 1], kind="stable")[:MOST_NUMBERED]]
     number(ax, places[numbered], table[numbered], (-5, 0), "right")
+
+
+def _draw_modes(ax: Axes, places: Floats, kept: Indices, hues: Any, label: str = "") -> None:
+    xs, ys = np.delete(places, kept, axis=0).T
+    ax.scatter(xs, ys, s=8, c="0.55", linewidths=0, rasterized=True)
+    ax.scatter(places[kept, 0], places[kept, 1], s=26, c=hues, linewidths=0, label=label)
 
 
 def _draw_threshold(ax: Axes, threshold: float, label: str) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastms._numberlike import NumberLike, plain
 from fastms._stored import Stored
-from fastms._types import Floats, Indices
+from fastms._types import Indices
 from fastms._validation import is_number
 from fastms.data.dataset import Dataset
 from fastms.data.sample import Sample
@@ -131,7 +131,7 @@ class AdaptiveBandwidth(NumberLike, Stored):
             Coordinates(*model["coordinates"]),
             Anchors(**model["anchors"]),
         )
-        self._links: tuple[Indices, Floats, Floats] = model["links"]
+        self._links = model["links"]
         self._n_landmarks, self._noise_share = model["n_landmarks"], model["noise_share"]
 
 

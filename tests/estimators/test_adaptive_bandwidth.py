@@ -68,7 +68,8 @@ def test_a_grid_search_tries_its_multiples():
 @pytest.mark.parametrize("units", [1, [1, 1000]])
 def test_in_arithmetic_it_is_its_typical_value(units):
     bandwidth = select_bandwidth(groups(2)[0] * units)
-    assert np.ndim(typical := bandwidth.typical) == np.ndim(units)
+    typical = bandwidth.typical
+    assert np.ndim(typical) == np.ndim(units)
     uses = [
         *(lambda h: h + 1, lambda h: 1 - h, lambda h: h**2, lambda h: 1 / h, lambda h: -h),
         *(lambda h: h * h, lambda h: h / h, lambda h: -2 * h, lambda h: np.float64(2) * h),
