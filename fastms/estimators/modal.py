@@ -74,8 +74,8 @@ class ModalClustering(ClusterMixin, Estimator):
     basins_ : ndarray of shape (n,)
         Each point's row in `modes_`, or −1 if it has none.
     bandwidth_, significance_
-        Passed back in, they give the same fit without a search. `significance_` is None unless
-        that was the cut.
+        Passed back in, with any other cut that was given, they give the same fit without a search.
+        `significance_` is None unless that was the cut.
     density_ : KernelDensity
         Where "auto" has sampled the rows, it is the estimate of that weighted sample.
     tree_ : ClusterTree

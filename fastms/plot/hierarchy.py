@@ -56,7 +56,7 @@ def tree(
     places = _places(tree, shown)
     xs, joined = places[shown], tree.parents[shown] >= 0
     hues = colours(np.zeros(len(shown), np.int64) if own is None else own[shown])
-    ax.vlines(xs, bottoms, tops, colors=hues)
+    ax.vlines(xs, bottoms, tops, colors=hues.tolist())
     ax.hlines(bottoms[joined], places[tree.parents[shown[joined]]], xs[joined], "0.5", lw=0.8)
     is_shown = np.isin(np.arange(len(tree.modes)), shown)
     table = cluster_table(tree._merges.sides, is_shown, ~is_shown)

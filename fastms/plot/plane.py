@@ -29,7 +29,8 @@ def showing_clusters(points: Floats, labels: Indices) -> Plane:
     sizes = np.bincount(labels + 1, minlength=2)[1:]
     largest = np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), MOST_CLUSTERS)]
     if len(largest):
-        points, labels = (each[np.isin(labels, largest)] for each in (points, labels))
+        kept = np.isin(labels, largest)
+        points, labels = points[kept], labels[kept]
     labels = np.unique(labels, return_inverse=True)[1]
     origin = np.median(points, axis=0)
     offsets = _without_far(points - origin)

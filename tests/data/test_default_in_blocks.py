@@ -50,7 +50,7 @@ def test_blocks_give_the_model_of_the_array(in_blocks, d, n):
     assert_allclose(stored.membership(X), expected.probabilities_, atol=1e-9)
     if isinstance(data, da.Array):
         assert not hasattr(stored, "probabilities_")
-    assert plot.basins(stored, Figure().subplots()).get_title().startswith("3 clusters")
+    assert len(plot.basins(stored, Figure().subplots()).texts) == len(expected.modes_)
 
 
 @pytest.mark.parametrize("cluster_all", [True, False])
