@@ -6,10 +6,11 @@ evidence of a shallow valley.
 """
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import digamma, gammaln
+from scipy.special import digamma, gammainc, gammaln
 
 from fastms._types import Floats, Indices
 from fastms.core import compiled, threads
@@ -24,7 +25,8 @@ ACTIVE_RADIUS = 6.0  # in bandwidths; a row whose neighbours are farther is left
 FINEST_GRID_SCALE = 0.6  # in steps of a rounded column
 AXIS_BANDWIDTHS = 0.42, 0.3, 0.21  # in standard deviations
 LEAST_ERRORS = 0.3
-COARSE_CELLS = 2500  # about; a layer with more is fine
+NORMAL_LAYERS = 4  # finer ones have nothing to show in a part that looks normal
+COARSE_CELLS = 1500  # about; a layer with more is fine
 
 
 class Part(NamedTuple):
@@ -36,6 +38,7 @@ class Shape(NamedTuple):
     bend: float  # the normal distribution's entropy less the part's: 0.3 or less if it is convex
     length: float  # the log of its longest axis over its shortest
     along: Floats  # each row's place on the longest axis, in standard deviations
+    is_normal: bool = False  # as far as its nearest neighbours can tell
 
 
 class Layer(NamedTuple):
@@ -94,6 +97,7 @@ class Layers:
         self.near = Neighbourhoods(points, NEIGHBOURS)
         self.k = int(np.clip(np.log2(len(points)) - 3, 2, NEIGHBOURS))
         self.radii = self.near.radii(self.k, self.counts)
+        self.local_weights = self.near.means(observation)
 
     def measure(self, parts: list[Part], fine: bool) -> list[tuple[Shape, list[Modes]]]:
         """One sketch serves the coarse layers of every part, or all its layers."""
@@ -125,28 +129,39 @@ class Layers:
 
     @threads.serial_blas()
     def _shape(self, rows: Indices) -> Shape:
-        points = self.points[rows] - self.points[rows].mean(axis=0)
-        variances, axes = np.linalg.eigh(points.T @ points / max(len(rows) - 1, 1))
+        shares = self.local_weights[rows] / self.local_weights[rows].sum()
+        points = self.points[rows] - shares @ self.points[rows]
+        variances, axes = np.linalg.eigh(points.T * shares @ points)
         along = points @ axes[:, -1] / np.sqrt(variances[-1] or 1)
-        variances = variances[variances > 1e-12 * variances[-1]]
-        if (d := len(variances)) < 2:
+        filled = variances > 1e-12 * variances[-1]
+        if (d := filled.sum()) < 2:
             return Shape(0.0, np.inf, along)
-        # Kozachenko and Leonenko's estimate.
-        entropy = d * np.log(self.radii[rows]).mean() + np.log(len(rows)) - digamma(self.k)
-        entropy += d / 2 * np.log(np.pi) - gammaln(d / 2 + 1)
-        bend = np.log(2 * np.pi * np.e * variances).sum() / 2 - entropy
-        return Shape(float(bend), float(np.log(variances[-1] / variances[0]) / 2), along)
+        variances, radii = variances[filled], self.radii[rows]
+        # How many rows a normal distribution's peak would put within each radius.
+        expected = (
+            np.log(radii) * d
+            - np.log(shares)
+            - np.log(2 * variances).sum() / 2
+            - gammaln(d / 2 + 1)
+        )
+        bend = digamma(self.k) + d / 2 - shares @ expected  # after Kozachenko and Leonenko
+        offsets = np.sqrt(np.square(points @ axes[:, filled]) @ (1 / variances))
+        expected -= (offsets - radii / np.sqrt(variances[0]) / 2).clip(0) ** 2 / 2
+        clumps = len(rows) * gammainc(self.k, np.exp(expected.min()))  # that chance makes as tight
+        is_normal = bool(len(rows) > 200 and bend < c.NORMAL_BEND and clumps > 0.05)
+        return Shape(float(bend), float(np.log(variances[-1] / variances[0]) / 2), along, is_normal)
 
     def _layers(self, part: Part, shape: Shape, fine: bool) -> Iterator[Layer]:
         rows, counts = part.rows, self.counts[part.rows]
         if len(rows) < 2 or counts.sum() < 2 * self.k + 2:
             return
         own = self.points[rows] - np.median(self.points[rows], axis=0)
+        depth = NORMAL_LAYERS if shape.is_normal else None
         for stretch in self._stretches(own, part.units):
             points, radii = own * stretch, self.radii[rows]
             if np.ptp(stretch):
                 radii = Neighbourhoods(points, self.k).radii(self.k, counts)
-            for layer in self._falling(points, radii, counts, stretch):
+            for layer in islice(self._falling(points, radii, counts, stretch), depth):
                 if not fine and self._is_fine(radii[layer.rows] / layer.bandwidth):
                     break
                 yield layer

@@ -1,13 +1,99 @@
-"""The deepest valley among values on a line, in the standard errors of the cluster tree."""
+"""Whether two groups of points show a valley, along the direction that best tells them apart.
+
+That direction is fitted on one half of them and applied to the other, so it cannot make the valley
+itself.
+"""
+
+from itertools import permutations
 
 import numpy as np
 
-from fastms._types import Floats
+from fastms._types import Floats, Indices, Mask
 from fastms.selection.sketch import DEEPEST_FALL
+from fastms.selection.spacing import Neighbourhoods
 from fastms.tree.significance import standard_errors
 
+MOST_TESTED = 2000  # points of the smaller group
+SHRINKAGE = 0.1
+BANDWIDTHS = 0.27, 0.72  # of a projection, in the groups' standard deviations
+# Where neighbours are this near, beside the distance between two groups, they must show the valley.
+RESOLVED, LEAST_FALL = 0.2, 0.3
 BINS_A_BANDWIDTH = 3
 TAPS = np.exp(-((np.arange(-12, 13) / BINS_A_BANDWIDTH) ** 2) / 2)
+
+
+class ValleyTest:
+    def __init__(
+        self, points: Floats, weights: Floats, observation: Floats, near: Neighbourhoods
+    ) -> None:
+        self.points, self.weights, self.variances = points, weights, weights * observation
+        self.near, self.log_radii = near, np.log(near.gaps[:, -1])
+
+    def errors(self, first: Mask, second: Mask) -> float:
+        """The standard errors of the valley between two groups."""
+        own, other = np.flatnonzero(first), np.flatnonzero(second)
+        if min(len(own), len(other)) < 4:
+            return 0.0
+        stride = 1 + min(len(own), len(other)) // MOST_TESTED  # landmarks come in random order
+        own, other = own[::stride], other[::stride]
+        rows, n = np.append(own, other), len(own)
+        values, distance = self._projection(rows, n)
+        low, high = _middle(values[:n]), _middle(values[n:])
+        if high <= low:
+            return 0.0
+        spread = 1.48 * np.sqrt(_middle(abs(values[:n] - low)) * _middle(abs(values[n:] - high)))
+        widths = {max(share * spread, (high - low) / 24) for share in BANDWIDTHS}
+        weights = self.weights[rows], self.variances[rows]
+        errors = max(deepest_valley(values, *weights, low, high, width) for width in widths)
+        if errors < 2:
+            return errors
+        crossings = (
+            second[self.near.numbers[own]].sum(axis=1),
+            first[self.near.numbers[other]].sum(axis=1),
+        )
+        return errors * self._credit(self.log_radii[rows], np.concatenate(crossings), n, distance)
+
+    def _projection(self, rows: Indices, n: int) -> tuple[Floats, float]:
+        """Fisher's discriminant for the first n rows and the rest, and the distance between them.
+
+        The covariance is shrunken, and outliers count little.
+        """
+        points, logs = self.points.take(rows, axis=0), self.log_radii[rows]
+        sides = (np.arange(len(rows)) >= n).astype(np.int64)
+        logs -= np.array([logs[:n].mean(), logs[n:].mean()])[sides]
+        weights = 1 / (1 + np.exp(2 * np.minimum(logs, 100)) / 4)
+        shares = weights * (sides == [[0], [1]])
+        centres = shares @ points / shares.sum(axis=1, keepdims=True)
+        points -= centres.mean(axis=0)
+        values, d = np.empty(len(rows)), points.shape[1]
+        for fitted, applied in permutations([slice(0, None, 2), slice(1, None, 2)]):
+            means = (
+                shares[:, fitted] @ points[fitted] / shares[:, fitted].sum(axis=1, keepdims=True)
+            )
+            residuals = points[fitted] - means.take(sides[fitted], axis=0)
+            residuals *= np.sqrt(weights[fitted])[:, None]
+            scatter = residuals.T @ residuals
+            scatter /= np.trace(scatter) / d + 1e-300
+            scatter.flat[:: d + 1] += SHRINKAGE * d * d / len(rows) + 1e-4
+            direction = np.linalg.solve(scatter, means[1] - means[0])
+            values[applied] = points[applied] @ (direction / (np.linalg.norm(direction) + 1e-300))
+        return values, float(np.linalg.norm(centres[1] - centres[0]))
+
+    def _credit(self, log_radii: Floats, crossings: Indices, n: int, distance: float) -> float:
+        """A bent cloud has valleys in projection only, and a thin one has many by chance."""
+        if not crossings.any():
+            return 1.0
+        at_border = log_radii @ crossings / crossings.sum()
+        if np.exp(at_border) > RESOLVED * distance:
+            return 1.0
+        inner = max(_middle(log_radii[:n]), _middle(log_radii[n:]))
+        return 0.7 if self.near.dimension * (at_border - inner) > LEAST_FALL else 0.0
+
+
+def _middle(values: Floats) -> float:
+    """The median, at a fraction of the cost of `np.median` on short arrays."""
+    ordered = np.sort(values)
+    return float(ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
 
 
 def deepest_valley(
