@@ -19,8 +19,8 @@ from fastms.modes.basins import BasinIndex, assign_basins
 from fastms.selection import AdaptiveBandwidth
 from fastms.selection.clusters import Clusters
 from fastms.selection.coordinates import Coordinates
-from fastms.selection.search import anchors_for, redraw
-from fastms.selection.strength import Anchors
+from fastms.selection.landmarks import Landmarks
+from fastms.selection.strength import Anchors, anchors_for
 from fastms.tree import ClusterTree
 from fastms.tree.cuts import Cut, highest_modes, without_clusters, without_small_clusters
 from fastms.tree.membership import Membership
@@ -178,11 +178,11 @@ class BasinPartition(Partition):
         if self._known_anchors is None:
             estimate = self._estimate
             source = estimate.rows.source.transformed(partial(_as_counts, estimate.count_unit))
-            marks = redraw(source, Coordinates(np.zeros(estimate.d), np.ones(estimate.d), None))
+            marks = Landmarks(source, Coordinates(np.zeros(estimate.d), np.ones(estimate.d), None))
             # What a cut has dropped is a group of its own here.
             groups = compiled.relabel(self.table, self._index.labels(marks.points)) + 1
             groups = _without_strays(marks.points, groups, marks.weights / marks.observation)
-            self._known_anchors = anchors_for(marks, np.unique(groups, return_inverse=True)[1])
+            self._known_anchors = anchors_for(marks, np.unique(groups, return_inverse=True)[1])[0]
         return self._known_anchors
 
     def _to_anchors(self, standard: bool) -> OfRows:

@@ -13,7 +13,8 @@ from fastms.data.dataset import Dataset
 from fastms.data.sample import Sample
 from fastms.engines.kernels import Kernel
 from fastms.selection.coordinates import Coordinates
-from fastms.selection.search import Found, Landmarks
+from fastms.selection.landmarks import Landmarks
+from fastms.selection.search import Found
 from fastms.selection.strength import Anchors
 
 LIKE_SCALES = 2.0  # clusters whose scales are within this ratio share one

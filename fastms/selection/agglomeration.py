@@ -12,6 +12,7 @@ from fastms.modes.graphs import components
 from fastms.selection import calibration as c
 from fastms.selection import chance
 from fastms.selection.graph import between, pieces, shared_neighbour_graph, voted
+from fastms.selection.landmarks import Landmarks
 from fastms.selection.partition import Partition, Request
 from fastms.selection.spacing import Neighbourhoods
 from fastms.selection.valleys import ValleyTest
@@ -22,14 +23,19 @@ SETTLING_ROUNDS = 4
 
 
 class Agglomeration:
-    def __init__(self, points: Floats, weights: Floats, observation: Floats) -> None:
-        k = int(np.clip(0.7 * np.sqrt(len(points)), 2, c.NEIGHBOURS))
+    def __init__(self, marks: Landmarks) -> None:
+        points, weights, observation, k = (
+            marks.points,
+            marks.weights,
+            marks.observation,
+            marks.near.k,
+        )
         # A point that holds a whole neighbourhood of observations is repeated to fill one.
         copies = np.where(weights > (k + 1.5) * observation, k + 2, 1)
         self.firsts, rows = np.cumsum(copies) - copies, np.arange(len(points)).repeat(copies)
         self.originals, self.points = rows, points[rows]
         self.weights = (weights / copies)[rows]
-        self.near = Neighbourhoods(self.points, k)
+        self.near = marks.near if len(rows) == marks.n else Neighbourhoods(self.points, k)
         self.test = ValleyTest(self.points, self.weights, observation[rows], self.near)
         self.graph = shared_neighbour_graph(self.near)
         self.pieces = pieces(
@@ -65,7 +71,7 @@ class Agglomeration:
         return Partition(labels, central[table[pairs[n_merged:]]], chance.significances(margins))
 
     def _widest(self, pairs: Indices, merged: np.ndarray, count: int) -> Indices:
-        """The merges to undo, from the last down, each time the one that added most scatter (Ward)."""
+        """The merges to undo from the top down, by the scatter that each added (Ward)."""
         centres, masses = group_means(self.pieces, self.points, self.weights)
         gains, last = np.empty(len(pairs)), np.full(len(masses), -1)
         earlier = np.empty(pairs.shape, np.int64)

@@ -5,7 +5,7 @@
 
 # The evidence that a first split needs, in nats, and the standard errors of a projected valley.
 FIRST_EVIDENCE = 1.75
-PROJECTED_ERRORS = 2.6
+PROJECTED_ERRORS = 2.45
 BACKGROUND_ERRORS = 5.5
 # Significances are scaled so that a split at exactly the threshold has this one.
 SIGNIFICANCE = 3.0
@@ -30,11 +30,12 @@ UNEQUAL_SPREADS, UNRELATED_SPREADS = 2.5, 5.0
 MOST_COMPONENTS = 40
 NEIGHBOURS = 10  # in the graph of many dimensions
 FIRM_LINK = 0.12  # groups that share this much of their links are merged without a test
-# A point with fewer of its neighbours in its cluster is torn; centres may miss this share of the rest.
+# A point with less agreement among its neighbours is torn. Centres may miss a share of the others.
 AGREEMENT, ROUND_MISSES = 0.75, 0.05
 
 # A far outlier is this many times sparser than all but a few rows of its cluster.
 OUTLIER_RATIO, OUTLIER_QUANTILE = 16.0, 0.93
 BACKGROUND_DEPTH = 0.3  # in log count, by which a background bends the histogram of spacings
 BACKGROUND_SLOPE = -0.3  # of that histogram's log after the bend; a tail falls faster
+SURE_SIGNIFICANCE = 5.0  # that a cluster needs if it is hardly denser than the background
 BACKGROUND_SPACING = 1.6  # the least ratio of a background's spacing to a cluster's

@@ -10,8 +10,9 @@ from fastms.data.source import HeldSource
 from fastms.engines.kernels import Kernel
 from fastms.selection.adaptive import AdaptiveBandwidth
 from fastms.selection.calibration import SIGNIFICANCE
+from fastms.selection.landmarks import Landmarks
 from fastms.selection.partition import Request
-from fastms.selection.search import Landmarks, redraw, search
+from fastms.selection.search import search
 from fastms.tree.cuts import Cut
 
 FARTHEST = 1e145  # in the coordinates, which clip at 1e150
@@ -49,7 +50,7 @@ def recall(bandwidth: Any, dataset: Dataset) -> Choice | None:
     if not isinstance(bandwidth, AdaptiveBandwidth) or bandwidth.factor < 1:
         return None
     bandwidth._check_features(dataset.d)
-    marks = redraw(dataset.as_counts(), bandwidth._coordinates, bandwidth._n_landmarks)
+    marks = Landmarks(dataset.as_counts(), bandwidth._coordinates, bandwidth._n_landmarks)
     labels = bandwidth._anchors.assign(marks.points, with_noise=False)
     return Choice(bandwidth, marks, labels) if bandwidth._describes(marks, labels) else None
 

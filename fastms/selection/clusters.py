@@ -19,7 +19,7 @@ from fastms.modes.candidates import by_height
 from fastms.modes.graphs import best_of_each, components
 from fastms.selection import calibration
 from fastms.selection.adaptive import AdaptiveBandwidth
-from fastms.selection.search import Landmarks
+from fastms.selection.landmarks import Landmarks
 from fastms.tree import ClusterTree
 from fastms.tree.membership import Membership
 from fastms.tree.merges import merge_by_height

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastms._types import Floats
+from fastms._types import Floats, Indices
 from fastms.core import compiled, threads
 from fastms.data.sample import safe_unit
 from fastms.selection import calibration
 
 ROUNDING = 1e-13  # a column that varies by less than this share of its values is constant
 WINDOWS = 25  # of equal counts, along a column
-GAP_WINDOW = 20  # a window this many times the median one spans a gap
+GAP_WINDOW = 4.0  # times as wide, beside what chance adds
 FLAT_SHARE = 0.02  # of the first principal variance; axes with less are noise beside three
 FEWEST_COMPONENTS = 10
 
@@ -70,20 +70,28 @@ def _units(rows: Floats) -> Floats:
     """
     n, d = rows.shape
     spreads = np.sqrt(np.einsum("ij,ij->j", rows, rows) / n) + 1e-300
-    if d == 1 or n < 2 * WINDOWS:
-        local, has_gap = spreads, np.zeros(d, bool)
-    else:
+    local, has_gap = spreads, np.zeros(d, bool)
+    if d > 1 and n >= 2 * WINDOWS:
         edges = np.sort(rows, axis=0)[np.rint(np.linspace(0, n - 1, WINDOWS + 1)).astype(int)]
         widths = np.diff(edges, axis=0)
-        typical = np.median(widths, axis=0)
-        has_gap = (widths[2:-2].max(axis=0) > GAP_WINDOW * typical) & (widths.min(axis=0) > 0)
-        local = np.where(has_gap, np.minimum(typical * WINDOWS / 3, spreads), spreads)
+        n_gaps = _count_gaps(widths, n / WINDOWS)
+        within, has_gap = np.median(widths, axis=0) * WINDOWS / 3 / (n_gaps + 1), n_gaps > 0
+        local = np.where(has_gap, np.minimum(within, spreads), spreads)
     reference = np.median(local) if d > 3 else local.min()
     if local.max() > calibration.UNRELATED_SPREADS * reference and not _are_components(rows):
         return local
     # A gap in one column among many would be lost among the others' noise.
-    lone_gaps = has_gap & (d > 3) & (has_gap.sum() <= max(2, d // 10))
+    lone_gaps = has_gap & (spreads < 1.5 * reference) & (d > 3) & (has_gap.sum() <= max(2, d // 10))
     return np.where(lone_gaps, np.minimum(local, reference), reference)
+
+
+def _count_gaps(widths: Floats, rows_a_window: float) -> Indices:
+    """In each column without ties, the windows that are far wider than some on both sides."""
+    before, after = np.minimum.accumulate(widths), np.minimum.accumulate(widths[::-1])[::-1]
+    ratio = GAP_WINDOW * np.exp(4 / np.sqrt(rows_a_window))
+    is_gap = widths[1:-1] > ratio * np.maximum(before, after)[1:-1]
+    is_gap &= (widths[1:-1] > widths[:-2]) & (widths[1:-1] >= widths[2:])
+    return is_gap.sum(axis=0) * (widths.min(axis=0) > 0)
 
 
 def _are_components(rows: Floats) -> bool:
@@ -110,9 +118,8 @@ def _principal_axes(rows: Floats) -> Floats | None:
     counts = np.arange(len(variances), 0, -1)
     edges = np.cumsum(variances[::-1])[::-1] / counts * (1 + np.sqrt(min(d, n) / max(d, n))) ** 2
     n_signals = int(np.argmax(variances <= 1.1 * edges + 1e-12 * variances[0]))
-    if (n_signals <= 3 and variances[3] < FLAT_SHARE * variances[0] and d > 4) or variances[
-        3
-    ] < 1e-4 * variances[0]:
+    is_flat = n_signals <= 3 and d > 4 and variances[3] < FLAT_SHARE * variances[0]
+    if is_flat or variances[3] < 1e-4 * variances[0]:
         return axes[:, :3].copy()
     if d <= calibration.MOST_COMPONENTS:
         return None

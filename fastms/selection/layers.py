@@ -16,11 +16,11 @@ from fastms._types import Floats, Indices
 from fastms.core import compiled, threads
 from fastms.modes.graphs import components
 from fastms.selection import calibration as c
+from fastms.selection.landmarks import NEIGHBOURS, Landmarks
 from fastms.selection.sketch import sketch
 from fastms.selection.spacing import Neighbourhoods
 
 SCALE_STEP = 2**0.5
-NEIGHBOURS = 6
 ACTIVE_RADIUS = 6.0  # in bandwidths; a row whose neighbours are farther is left out of a layer
 FINEST_GRID_SCALE = 0.6  # in steps of a rounded column
 AXIS_BANDWIDTHS = 0.42, 0.3, 0.21  # in standard deviations
@@ -86,18 +86,16 @@ class Modes(NamedTuple):
 
 
 class Layers:
-    """`units` are those of the points' columns, and `steps` their rounding, in the points' own."""
+    """`units` are those of the landmarks' columns."""
 
-    def __init__(
-        self, points: Floats, weights: Floats, observation: Floats, units: Floats, steps: Floats
-    ) -> None:
-        self.points, self.weights, self.counts = points, weights, weights / observation
-        self.units, self.steps, self.variances = units / units.max(), steps, weights * observation
-        self.is_plain = bool((weights == weights[0]).all() and (self.counts == 1).all())
-        self.near = Neighbourhoods(points, NEIGHBOURS)
-        self.k = int(np.clip(np.log2(len(points)) - 3, 2, NEIGHBOURS))
+    def __init__(self, marks: Landmarks, units: Floats) -> None:
+        self.points, self.weights, self.counts = marks.points, marks.weights, marks.counts
+        self.units, self.steps, self.near = units / units.max(), marks.steps, marks.near
+        self.variances = marks.weights * marks.observation
+        self.is_plain = bool(not np.ptp(self.weights) and (self.counts == 1).all())
+        self.k = int(np.clip(np.log2(marks.n) - 3, 2, NEIGHBOURS))
         self.radii = self.near.radii(self.k, self.counts)
-        self.local_weights = self.near.means(observation)
+        self.local_weights = self.near.means(marks.observation)
 
     def measure(self, parts: list[Part], fine: bool) -> list[tuple[Shape, list[Modes]]]:
         """One sketch serves the coarse layers of every part, or all its layers."""

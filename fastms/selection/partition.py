@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastms._types import Floats, Indices
+from fastms._types import Floats, Indices, Mask
+from fastms.modes.graphs import components
 
 
 class Partition(NamedTuple):
@@ -15,6 +16,14 @@ class Partition(NamedTuple):
     @classmethod
     def of_one(cls, n: int) -> Partition:
         return cls(np.zeros(n, np.int64), np.empty((0, 2), np.int64), np.empty(0))
+
+    def without(self, faint: Mask, sure: float) -> Partition:
+        """Each `faint` cluster merges across its weakest link, unless that is `sure`."""
+        pairs = self.labels[self.links]
+        weakest = np.unique(pairs, return_index=True)[1][faint] // 2
+        merged = np.isin(np.arange(len(pairs)), weakest) & (self.significances < sure)
+        labels = components(pairs[merged], len(faint))[self.labels]
+        return Partition(labels, self.links[~merged], self.significances[~merged])
 
 
 class Request(NamedTuple):

@@ -37,10 +37,9 @@ class Neighbourhoods:
         variance = np.var(logs - logs[self.numbers].mean(axis=1)) * self.dimension**2
         return bool(variance < 0.27 * (polygamma(1, 1) - polygamma(1, self.k)))
 
-    @property
-    def are_clumped(self) -> bool:
+    def are_clumped(self, weights: Floats) -> bool:
         """Whether they fill no whole number of dimensions, as in clusters of a few points."""
-        growth = np.log(self.gaps[:, -1] / self.gaps[:, 0]).mean()
+        growth = np.average(np.log(self.gaps[:, -1] / self.gaps[:, 0]), weights=weights)
         filled = (digamma(self.k) - digamma(1)) / growth
         return bool(filled < self.d and abs(filled / max(round(filled), 1) - 1) > 0.07)
 
@@ -56,4 +55,4 @@ class Neighbourhoods:
         within = counts + counts[self.numbers[:, :k]].sum(axis=1)
         radii = radii * ((min(k, self.k) + 1) / within) ** (1 / self.dimension)
         # A point that holds them all itself is resolved to a part of its nearest gap.
-        return np.where(counts > k, np.minimum(radii, self.gaps[:, 0] / 6), radii)
+        return np.where(counts > k, np.minimum(radii, self.gaps[:, 0] / 9), radii)

@@ -15,7 +15,9 @@ from scipy.ndimage import gaussian_filter1d
 from fastms._stored import Uncached
 from fastms._types import Floats, Indices
 from fastms.core import compiled
+from fastms.data.groups import group_means
 from fastms.selection import calibration as c
+from fastms.selection.landmarks import Landmarks
 
 CORE_QUANTILE = 0.15
 MOST_DIMENSIONS = 6  # beyond it, spacings vary more with a point's noise than with the density
@@ -29,6 +31,7 @@ class Limits(NamedTuple):
 
     cores: Floats
     cutoffs: Floats
+    background: float  # the log spacing at which one begins, or inf
 
 
 class Anchors(Uncached):
@@ -73,6 +76,33 @@ class Anchors(Uncached):
         return np.where(self.spacings > cutoffs, -1, (cutoffs / self.rates) ** 2)
 
 
+def anchors_for(marks: Landmarks, labels: Indices) -> tuple[Anchors, float]:
+    """The landmarks themselves, and the `background` of their `Limits`."""
+    if marks.n == 1:
+        ones = np.ones(1)
+        return Anchors(marks.points, labels, ones, ones, np.zeros(1), np.inf * ones), np.inf
+    near, rates = marks.near, np.ones(marks.n)
+    if marks.is_sample:
+        rates = (marks.observation.min() / near.means(marks.observation)) ** (1 / near.dimension)
+    spacings = near.radii(marks.rank, marks.counts) * rates
+    # Rounding crowds some rows together and leaves others apart.
+    cores, cutoffs, background = limits(
+        labels, spacings, marks.weights, near.dimension, marks.steps.max()
+    )
+    return Anchors(marks.points, labels, spacings, rates, cores, cutoffs), background
+
+
+def anchors_at_means(marks: Landmarks, labels: Indices, pieces: Indices) -> Anchors:
+    """The means of the landmarks' `pieces`, which are fewer and less noisy than the landmarks."""
+    places = compiled.group_rows(np.column_stack([pieces, labels]).astype(np.float64))[1]
+    means = group_means(places, marks.points, marks.weights)[0]
+    own = np.empty(len(means), np.int64)
+    own[places] = labels
+    gaps = np.sqrt(compiled.nearest(compiled.KDTree(means), marks.points)[1])
+    cores, cutoffs, _ = limits(labels, gaps, marks.weights, marks.near.dimension)
+    return Anchors(means, own, np.zeros(len(own)), np.ones(len(own)), cores, cutoffs)
+
+
 def group_quantiles(labels: Indices, values: Floats, weights: Floats, share: float) -> Floats:
     order = np.lexsort((values, labels))
     totals = np.bincount(labels, weights)
@@ -99,10 +129,11 @@ def limits(
     rises = logs - cores[labels]
     filled = min(dimension, MOST_DIMENSIONS)
     bend = _levelling(rises * filled, weights, needs_valley=dimension > 3) / filled
+    level = np.inf
     if (beyond := rises > bend).any():
         level = np.median(logs[beyond]) - (np.median(rises[beyond]) - bend)
         cutoffs = np.minimum(cutoffs, np.maximum(level, cores + least_ratio))
-    return Limits(cores, cutoffs.clip(np.log(least + 1e-300)))
+    return Limits(cores, cutoffs.clip(np.log(least + 1e-300)), level)
 
 
 def _levelling(falls: Floats, weights: Floats, needs_valley: bool) -> float:

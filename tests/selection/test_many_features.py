@@ -31,6 +31,15 @@ def test_a_valley_in_one_column_of_ten(seed):
     assert_groups(labels(X), 1000, 1000)
 
 
+@pytest.mark.parametrize(("d", "k", "gap"), [(60, 8, 10), (100, 2, 20), (10, 2, 6)])
+@pytest.mark.parametrize("spread_of_units", [0, 2])
+def test_groups_along_one_column_are_not_scaled_away(d, k, gap, spread_of_units):
+    random = np.random.default_rng(1)
+    X = random.normal(size=(400 * k, d))
+    X[:, 1] += gap * np.arange(k).repeat(400)
+    assert_groups(labels(X * random.lognormal(0, spread_of_units, d)), *[400] * k)
+
+
 def test_twelve_overlapping_clusters_are_real_ones():
     X, truth = make_blobs(1000, 50, centers=12, cluster_std=11, random_state=0)
     found = labels(X, n_clusters=12)

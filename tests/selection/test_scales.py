@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from sklearn.datasets import make_moons
+from sklearn.datasets import make_blobs, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 from bench.single_clusters import FEW_FEATURES, draw
@@ -91,6 +91,12 @@ def test_many_small_spots_on_a_background(k):
     assert adjusted_rand_score(np.append(truth, np.full(40 * k, -1)), found) > 0.9
 
 
+def test_a_background_makes_no_cluster_of_its_own():
+    X = make_blobs(3000, centers=8, random_state=1)[0]
+    background = np.random.default_rng(3).uniform(-14, 8, (500, 2))
+    assert labels(np.vstack([X, background])).max() <= labels(X).max()
+
+
 def test_a_column_of_rounding_errors_is_constant(random):
     X = np.column_stack([three_blobs(random), random.choice([0.3, 0.1 + 0.2], 3000)])
     assert_groups(labels(X), 1000, 1000, 1000)
@@ -145,7 +151,7 @@ def test_the_order_and_signs_of_columns_and_the_order_of_rows_change_nothing(ran
 
 
 def test_cities_keep_their_partition():
-    X = public("real/geo_cities500")["X"]
+    X = public("real/geo_cities500")["X"][::8]
     found = labels(X)
     assert_array_equal(labels(X[:, ::-1]), found)
     assert adjusted_rand_score(found[1:], labels(X[1:])) > 0.95

@@ -1,0 +1,59 @@
+"""The weighted rows on which the default rule works, and their nearest neighbours."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fastms._types import Floats
+from fastms.core import compiled, tuning
+from fastms.data.groups import group_weights
+from fastms.data.sample import Sample
+from fastms.data.source import Source
+from fastms.selection import calibration, sampling, ties
+from fastms.selection.coordinates import Coordinates
+from fastms.selection.spacing import Neighbourhoods
+
+NEIGHBOURS = 6
+
+
+class Landmarks:
+    """`rows` are in the user's features, and `points` in the coordinates.
+
+    At each, `observation` is the weight of one independent observation, and `thinning` says for
+    about how many distinct rows it was drawn.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        coordinates: Coordinates,
+        size: int = tuning.LANDMARKS,
+        first: sampling.Drawn | None = None,
+    ) -> None:
+        """The same rows, coordinates and size always give the same landmarks."""
+        first = first or sampling.draw(source, tuning.WHOLE_ROWS)
+        rows, thinning = sampling.landmarks(source, coordinates, first, size)
+        self.is_sample = bool((thinning > 1).any())
+        # Rows that differ only in a constant column, or across the principal axes, become one.
+        points, places = compiled.group_rows(coordinates.of(rows.points), 0, rows.all_weights() > 0)
+        kept = np.unique(places, return_index=True)[1][-len(points) :]
+        self.points, self.thinning = points.copy(), thinning[kept]
+        self.weights = group_weights(places, rows.weights)
+        self.rows = Sample(rows.points[kept], self.weights)
+        self.observation = ties.observation_weights(points, self.weights, self.thinning)
+        self.counts = self.weights / self.observation
+        self.n, self.d = points.shape
+
+    @cached_property
+    def steps(self) -> Floats:
+        return ties.grid_steps(self.points)
+
+    @cached_property
+    def near(self) -> Neighbourhoods:
+        in_graph = int(np.clip(0.7 * np.sqrt(self.n), 2, calibration.NEIGHBOURS))
+        return Neighbourhoods(self.points, in_graph if self.d > 3 else NEIGHBOURS)
+
+    @property
+    def rank(self) -> int:
+        """Of the neighbour whose distance is the spacing. Few rows may have clusters of three."""
+        return int(np.clip(np.log2(self.n) - 2, min(2, self.n - 1), NEIGHBOURS))
