@@ -12,11 +12,11 @@ from fastms.flow.follow import gradient_lines
 from fastms.flow.levels import climb_to_level, project_to_level
 from fastms.flow.lines import GradientLines
 from fastms.flow.ridges import Ridges, ridges
-from fastms.selection import AdaptiveBandwidth, select_bandwidth
+from fastms.selection import AutoBandwidth, select_bandwidth
 from fastms.tree import ClusterTree, cluster_tree
 
 __all__ = [
-    "AdaptiveBandwidth",
+    "AutoBandwidth",
     "BlurringMeanShift",
     "ClusterTree",
     "Density",

@@ -21,7 +21,7 @@ from tests.stored import examples
 
 FOLDER = Path(__file__).with_name("stored")
 PUBLIC = [*ESTIMATORS, fastms.ClusterTree, fastms.GradientLines, fastms.MixtureDensity]
-PUBLIC += [fastms.AdaptiveBandwidth, fastms.Ridges]
+PUBLIC += [fastms.AutoBandwidth, fastms.Ridges]
 PYTHONS_OWN = [getattr, object, SimpleNamespace]
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -22,7 +22,7 @@ from fastms.estimators.partitions import (
     restored_partition,
 )
 from fastms.modes.basins import MAX_ITER
-from fastms.selection import AdaptiveBandwidth, calibration
+from fastms.selection import AutoBandwidth, calibration
 from fastms.selection.choice import choose, recall
 from fastms.selection.clusters import Clusters
 from fastms.tree import ClusterTree
@@ -34,7 +34,7 @@ class ModalClustering(ClusterMixin, Estimator):
 
     Parameters
     ----------
-    bandwidth : float, array-like, str or AdaptiveBandwidth, default="auto"
+    bandwidth : float, array-like, str or AutoBandwidth, default="auto"
         As for `KernelDensity`. "auto" finds the clusters at every scale, and in any dimension.
     kernel : {"gaussian", "epanechnikov", "biweight", "triweight"}, default="gaussian"
     exact : bool, default=False
@@ -157,7 +157,7 @@ class ModalClustering(ClusterMixin, Estimator):
     def _find_partition(self, dataset: Dataset, kernel: Kernel, cut: Cut) -> Partition:
         """The default rule's clusters where they apply, and otherwise the estimate's basins."""
         searches = _is_auto(self.bandwidth)
-        is_chosen = searches or isinstance(self.bandwidth, AdaptiveBandwidth)
+        is_chosen = searches or isinstance(self.bandwidth, AutoBandwidth)
         with_noise = is_chosen if _is_auto(self.cluster_all) else not self.cluster_all
         found = choose(dataset, kernel, cut) if searches else recall(self.bandwidth, dataset)
         if not found:

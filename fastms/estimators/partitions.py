@@ -16,7 +16,7 @@ from fastms.data.source import Source
 from fastms.densities.estimate import KernelEstimate
 from fastms.densities.frame import Frame
 from fastms.modes.basins import BasinIndex, assign_basins
-from fastms.selection import AdaptiveBandwidth
+from fastms.selection import AutoBandwidth
 from fastms.selection.clusters import Clusters
 from fastms.selection.coordinates import Coordinates
 from fastms.selection.landmarks import Landmarks
@@ -195,7 +195,7 @@ class DefaultPartition(Partition):
     _clusters: Clusters
 
     def __init__(
-        self, bandwidth: AdaptiveBandwidth, membership: Membership, frame: Frame, with_noise: bool
+        self, bandwidth: AutoBandwidth, membership: Membership, frame: Frame, with_noise: bool
     ) -> None:
         super().__init__(membership, frame, with_noise)
         self._bandwidth = bandwidth
@@ -286,7 +286,7 @@ def _climb(index: BasinIndex, table: Indices, anchors: Anchors | None, data: np.
 
 
 def _look_up(
-    bandwidth: AdaptiveBandwidth, table: Indices, with_noise: bool, data: np.ndarray
+    bandwidth: AutoBandwidth, table: Indices, with_noise: bool, data: np.ndarray
 ) -> Indices:
     return compiled.relabel(table, bandwidth._labels(data, with_noise))
 

@@ -8,7 +8,7 @@ from fastms._types import Indices
 from fastms.data.dataset import Dataset
 from fastms.data.source import HeldSource
 from fastms.engines.kernels import Kernel
-from fastms.selection.adaptive import AdaptiveBandwidth
+from fastms.selection.auto_bandwidth import AutoBandwidth
 from fastms.selection.calibration import SIGNIFICANCE
 from fastms.selection.landmarks import Landmarks
 from fastms.selection.partition import Request
@@ -19,7 +19,7 @@ FARTHEST = 1e145  # in the coordinates, which clip at 1e150
 
 
 class Choice(NamedTuple):
-    bandwidth: AdaptiveBandwidth
+    bandwidth: AutoBandwidth
     landmarks: Landmarks
     labels: Indices  # of the landmarks
 
@@ -42,12 +42,12 @@ def choose(dataset: Dataset, kernel: Kernel, cut: Cut) -> Choice:
         # As `recall` will label them, so that it gives the same modes in the same order.
         again = found.anchors.assign(marks.points, with_noise=False)
         labels = again if len(np.unique(again)) == len(found.scales) else labels
-    return Choice(AdaptiveBandwidth(found, kernel), marks, labels)
+    return Choice(AutoBandwidth(found, kernel), marks, labels)
 
 
 def recall(bandwidth: Any, dataset: Dataset) -> Choice | None:
     """None unless the bandwidth holds clusters that describe these rows, and is not narrowed."""
-    if not isinstance(bandwidth, AdaptiveBandwidth) or bandwidth.factor < 1:
+    if not isinstance(bandwidth, AutoBandwidth) or bandwidth.factor < 1:
         return None
     bandwidth._check_features(dataset.d)
     marks = Landmarks(dataset.as_counts(), bandwidth._coordinates, bandwidth._n_landmarks)

@@ -1,4 +1,4 @@
-"""From the clusters of an `AdaptiveBandwidth` to their modes, their tree, and every row's label."""
+"""From the clusters of an `AutoBandwidth` to their modes, their tree, and every row's label."""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,7 +18,7 @@ from fastms.modes.assignment import looked_up
 from fastms.modes.candidates import by_height
 from fastms.modes.graphs import best_of_each, components
 from fastms.selection import calibration
-from fastms.selection.adaptive import AdaptiveBandwidth
+from fastms.selection.auto_bandwidth import AutoBandwidth
 from fastms.selection.landmarks import Landmarks
 from fastms.tree import ClusterTree
 from fastms.tree.membership import Membership
@@ -35,7 +35,7 @@ class Clusters:
 
     def __init__(
         self,
-        bandwidth: AdaptiveBandwidth,
+        bandwidth: AutoBandwidth,
         marks: Landmarks,
         labels: Indices,
         estimate: KernelEstimate,
@@ -73,7 +73,7 @@ class Clusters:
 
     def _climbed(
         self,
-        bandwidth: AdaptiveBandwidth,
+        bandwidth: AutoBandwidth,
         marks: Landmarks,
         labels: Indices,
         estimate: KernelEstimate,

@@ -123,4 +123,6 @@ def _principal_axes(rows: Floats) -> Floats | None:
         return axes[:, :3].copy()
     if d <= calibration.MOST_COMPONENTS:
         return None
+    if _are_components(rows):  # whose noise has been cut off already
+        n_signals = d
     return axes[:, : np.clip(n_signals + 4, FEWEST_COMPONENTS, calibration.MOST_COMPONENTS)].copy()

@@ -13,7 +13,7 @@ from fastms.data.dataset import Dataset
 from fastms.data.source import HeldSource
 from fastms.densities.estimate import KernelEstimate
 from fastms.engines.kernels import Kernel, kernel_named
-from fastms.selection.adaptive import AdaptiveBandwidth
+from fastms.selection.auto_bandwidth import AutoBandwidth
 from fastms.selection.choice import choose
 from fastms.tree.cuts import check_cut
 
@@ -40,7 +40,7 @@ def select_bandwidth(
 
     Returns
     -------
-    float, ndarray or AdaptiveBandwidth
+    float, ndarray or AutoBandwidth
         A value that `bandwidth=` accepts.
 
     Examples
@@ -57,7 +57,7 @@ def resolve_bandwidth(bandwidth: Any, dataset: Dataset, kernel: Kernel) -> Any:
     """The checked value, or the named rule's."""
     if isinstance(bandwidth, str):
         return _by_rule(bandwidth, dataset, kernel)
-    if isinstance(bandwidth, AdaptiveBandwidth):
+    if isinstance(bandwidth, AutoBandwidth):
         bandwidth._check_features(dataset.d)
         return bandwidth
     return check_bandwidth(bandwidth, dataset.d)
@@ -74,6 +74,6 @@ def _by_rule(name: Any, dataset: Dataset, kernel: Kernel) -> Any:
 
 def fit_estimate(dataset: Dataset, bandwidth: Any, kernel: Kernel, exact: bool) -> KernelEstimate:
     """At a resolved bandwidth."""
-    if isinstance(bandwidth, AdaptiveBandwidth):
+    if isinstance(bandwidth, AutoBandwidth):
         dataset, bandwidth = bandwidth._scaled(dataset), bandwidth.typical
     return KernelEstimate.fit(dataset, bandwidth, kernel, exact)

@@ -1,4 +1,4 @@
-"""The default rule, from the rows to an `AdaptiveBandwidth`. docs/default.md states it."""
+"""The default rule, from the rows to an `AutoBandwidth`. docs/default.md states it."""
 
 from typing import NamedTuple
 

@@ -61,7 +61,7 @@ def test_a_grid_search_tries_its_multiples():
         X, truth
     )
     assert search.best_params_["bandwidth"].factor == 1
-    assert "AdaptiveBandwidth" in repr(search.best_estimator_)
+    assert "AutoBandwidth" in repr(search.best_estimator_)
     assert str(pd.DataFrame(search.cv_results_))
 
 

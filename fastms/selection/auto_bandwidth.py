@@ -22,7 +22,7 @@ MOST_FILLED_DIMENSIONS = 10  # in which a compact kernel matches the Gaussian's 
 MOST_ADDED_NOISE = 0.05  # the share of other rows that the clusters may newly leave unexplained
 
 
-class AdaptiveBandwidth(NumberLike, Stored):
+class AutoBandwidth(NumberLike, Stored):
     """A bandwidth for each part of the data, and the clusters that were found with it.
 
     The rule "auto" gives one. Passed back to `ModalClustering`, it gives the same clusters without
@@ -62,7 +62,7 @@ class AdaptiveBandwidth(NumberLike, Stored):
         typical = np.array2string(np.asarray(self.typical), precision=4, threshold=6)
         count = f"{len(self.scales):,} cluster{'s' * (len(self.scales) > 1)}"
         origin = f"for {count}" if self.factor == 1 else f"{self.factor:.3g} × that of {count}"
-        return f"<AdaptiveBandwidth: {typical}{spread}, {origin}>"
+        return f"<AutoBandwidth: {typical}{spread}, {origin}>"
 
     def __mul__(self, factor: Any) -> Any:
         if not _is_factor(factor):
@@ -111,7 +111,7 @@ class AdaptiveBandwidth(NumberLike, Stored):
     def _with_scales(self, block: Sample) -> Sample:
         return block.with_scales(block.all_scales() * self.scales[self._labels(block.points)])
 
-    def _reordered(self, order: Indices) -> AdaptiveBandwidth:
+    def _reordered(self, order: Indices) -> AutoBandwidth:
         other, table, anchors = copy(self), np.argsort(order), self._anchors.exported()
         anchors |= {"labels": table[anchors["labels"]]}
         other._anchors = Anchors(**anchors | {k: anchors[k][order] for k in ("cores", "cutoffs")})
