@@ -21,6 +21,7 @@ CUT_COST, TEST_COST, MANY_MODES_GAIN = 1.8, 1.4, 0.06
 LEAD_GAIN = 0.11  # of the lead over the first mode that is merged
 SURE_MARGIN, DEPTH_GAIN = 5.0, 0.5
 LATER_EVIDENCE = 0.5
+LINE_TRIES = 1.6  # the power of a part's tries on a line, where chance leaves wide gaps more often
 CONVEX_BEND, BENT_COST, LONG_COST = 0.28, 2.8, 2.0
 NORMAL_BEND = 0.1
 GAP_FALL, GAP_EVIDENCE = 2.2, 6.0  # a valley this deep, in log density, is a gap

@@ -90,7 +90,8 @@ class ScaleSpace(Layers):
         self, part: Part, shape: Shape, layers: list[Modes], needed: float, forced: bool
     ) -> Split:
         # Chance has as many more tries as there is room for parts of this size.
-        needed += np.log(len(self.points) / len(part.rows))
+        power = c.LINE_TRIES if shape.length == np.inf else 1
+        needed += power * np.log(len(self.points) / len(part.rows))
         is_even = self.is_plain and self.near.are_evenly_spaced
         margin, modes, verdict = chance.best_verdict(layers, shape, needed, is_even)
         split = Split(*part, margin, np.zeros(len(part.rows), np.int64), np.zeros(1))

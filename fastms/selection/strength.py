@@ -19,7 +19,7 @@ from fastms.data.groups import group_means
 from fastms.selection import calibration as c
 from fastms.selection.landmarks import Landmarks
 
-CORE_QUANTILE = 0.15
+CORE_QUANTILE, LEAST_CORE = 0.15, 8
 MOST_DIMENSIONS = 6  # beyond it, spacings vary more with a point's noise than with the density
 # In log density: the bins of its histogram, their smoothing, and the reaches of a bend in it.
 BIN, SMOOTHING, REACHES = 0.1, 0.25, (0.8, 1.4, 2.4)
@@ -132,6 +132,10 @@ def limits(
     level = np.inf
     if (beyond := rises > bend).any():
         level = np.median(logs[beyond]) - (np.median(rises[beyond]) - bend)
+        # The background around a small cluster may far outnumber it, and is no part of its core.
+        is_dense = np.bincount(labels, logs < level - least_ratio) >= LEAST_CORE
+        inner = weights * ((logs < level) | ~is_dense[labels])
+        cores = group_quantiles(labels, logs, inner, CORE_QUANTILE)
         cutoffs = np.minimum(cutoffs, np.maximum(level, cores + least_ratio))
     return Limits(cores, cutoffs.clip(np.log(least + 1e-300)), level)
 

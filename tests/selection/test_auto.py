@@ -146,8 +146,9 @@ def test_fractional_weights_find_the_clusters_at_any_scale(scale):
 
 def test_round_blobs_that_touch_are_told_apart():
     truth = np.arange(2000) % 49
-    X = 4 * np.c_[truth // 7, truth % 7] + np.random.default_rng(0).normal(size=(2000, 2))
-    assert score(X, truth) > 0.7
+    centres = 4 * np.c_[truth // 7, truth % 7]
+    samples = (centres + np.random.default_rng(seed).normal(size=(2000, 2)) for seed in range(4))
+    assert np.mean([score(X, truth) for X in samples]) > 0.7
 
 
 def test_small_blobs_beside_large_ones_are_kept():
