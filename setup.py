@@ -97,7 +97,7 @@ class Build(build_ext):
             try:
                 objects = self.compiler.compile([str(source)], folder, extra_postargs=compile_flags)
                 self.compiler.link_executable(objects, "probe", folder, extra_postargs=link_flags)
-            except (CompileError, LinkError):
+            except CompileError, LinkError:
                 return False
         return True
 

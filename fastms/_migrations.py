@@ -17,6 +17,10 @@ def _from_format_1(kind: str, old: State) -> State:
     """Format 1 was a copy of the attributes. What is left of them stays an attribute."""
     del old["format"]
     model: State | None = None
+    if kind in ("KernelDensity", "ModalClustering"):
+        old |= {"metric": "euclidean", "period": None}
+    if kind == "KernelDensity":
+        old["bounds"] = None
     if kind == "KernelDensity" and "_field" in old:
         model = _estimate(old.pop("_frame"), old.pop("_field"))
     elif kind == "MeanShift" and "_nearest" in old:

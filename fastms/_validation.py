@@ -88,6 +88,22 @@ def refuse_other_shapes(X: Any) -> None:
         )
 
 
+def refuse_transposed(X: Any, n_features: int | None) -> None:
+    """SciPy's `gaussian_kde` takes points as columns. `n_features` is None at a fit."""
+    shape = getattr(X, "shape", ())
+    if len(shape) != 2:
+        return
+    n, d = shape
+    if (n <= 3 and d >= 30 * n) if n_features is None else n == n_features != d:
+        expected = (
+            "" if n_features is None else f", but KernelDensity is expecting {n} features as input"
+        )
+        raise ValueError(
+            f"X has {d} features{expected}. Its shape {shape} looks like SciPy's (d, n), with a "
+            "point in each column. fastms takes a point in each row, so pass X.T."
+        )
+
+
 def check_points(X: Any, n_features: int | None = None, name: str = "X") -> Floats:
     """X as finite, C-ordered float64 rows. The result may be X itself: never write to it."""
     refuse_other_shapes(X)
@@ -204,11 +220,13 @@ def check_flag(name: str, value: Any) -> None:
         raise ValueError(f"{name} must be True or False, got {value!r}.")
 
 
-def check_size(what: str, shape: tuple[int, ...]) -> None:
+def check_size(
+    what: str, shape: tuple[int, ...], advice: str = "Pass fewer rows at a time."
+) -> None:
     """Refuse a float64 result above the limit, before any work is done."""
     size = 8 * math.prod(shape)
     if size > MAX_RESULT_BYTES:
         raise MemoryError(
             f"{what} of shape {shape} would need {size / 2**30:,.0f} GiB; the limit for one "
-            f"call is {MAX_RESULT_BYTES // 2**30} GiB. Pass fewer rows at a time."
+            f"call is {MAX_RESULT_BYTES // 2**30} GiB. {advice}"
         )

@@ -128,6 +128,8 @@ def climb_lattice(
     trust: float,
     max_steps: int,
     profile: Floats | None = None,
+    radius: float = 0,
+    walls: Floats | None = None,
 ) -> tuple[Indices, NDArray[np.int32]]: ...
 def look_up_cells(
     bricks: Bricks, corners: NDArray[np.int32], n_labels: int, points: Floats

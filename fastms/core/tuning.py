@@ -20,6 +20,7 @@ CROWDED_WINDOW = 2000  # rows, from which flat windows beat the tile for the Epa
 STEPS_A_CLIMB = 12
 LEAST_CLIMBS_A_CELL = 0.25  # below it, labelling the lattice's cells does not pay
 MOST_SUBSPACE_AXES = 16
+MOST_IMAGES = 10**5  # of a row, beyond the walls of periods and bounds
 TIER_OCTAVES = 4  # of scales that share a lattice, and the tolerances of the narrowest
 # Nanoseconds on one core with AVX-512; only their ratios matter. The tables go by dimension.
 TREE_QUERY, TREE_PAIR, LATTICE_START = 200, 0.4, 4e5
@@ -54,6 +55,12 @@ MOST_STORED_BYTES = 2**28
 SUMMARY_BYTES = 2**27  # beyond what the widest boxes take
 SUMMARY_BOXES = 2**20  # counted in one pass
 SUMMARY_RUN_ROWS = 2**23
+
+# The plug-in rules read at most this many rows, by dimension, and ask the pilot at this many points.
+PLUGIN_ROWS, PLUGIN_ROWS_ABOVE = {1: 2**16, 2: 2**15, 3: 2**15}, 2**13
+PLUGIN_QUERIES = 2**12
+DIRECT_ROWS = 256  # whose sums without themselves are taken pair by pair
+OUTLINE_NODES = 2048  # the most along one side of a cluster's grid
 
 # Climbs.
 FIRST_BAND, BANDS = 256, 12  # of the lattice's corners

@@ -10,15 +10,28 @@ from fastms._stored import Uncached
 from fastms._types import Floats
 from fastms.core import compiled, tuning
 from fastms.data.dataset import Dataset, probe_rows
+from fastms.data.folds import COPIED_REACH, Folds, Tiled
 from fastms.data.sample import Sample
-from fastms.data.source import Combine, HeldSource, Reduce, Source, T, Transform, total, unchanged
+from fastms.data.source import (
+    Combine,
+    HeldSource,
+    Reduce,
+    Reducible,
+    Source,
+    T,
+    Transform,
+    total,
+    unchanged,
+)
 
 
 class Rows(Uncached):
     """`source` gives float64 blocks. Unless they are held, it is the `transform` of `dataset`.
 
-    If the rows have scales, the least is 1.
+    If the rows have scales, the least is 1. If they have `folds`, they lie between those walls.
     """
+
+    folds: Folds | None = None
 
     def __init__(
         self, source: Source, dataset: Dataset | None = None, transform: Transform = unchanged
@@ -32,9 +45,21 @@ class Rows(Uncached):
         return cls(HeldSource(points, weights, scales))
 
     @classmethod
-    def transformed(cls, dataset: Dataset, transform: Transform) -> Rows:
-        source = dataset.source.transformed(transform)
+    def transformed(cls, dataset: Dataset, transform: Transform, d: int = 0) -> Rows:
+        source = dataset.source.transformed(transform, d)
         return cls(source) if source.held else cls(source, dataset, transform)
+
+    @property
+    def tiled(self) -> Reducible:
+        """With their copies beyond any walls."""
+        return Tiled(self.source, self.folds) if self.folds else self.source
+
+    @cached_property
+    def crowding(self) -> float:
+        """About how many times over the walls repeat a row within reach of the space."""
+        if not self.folds:
+            return 1.0
+        return self.folds.crowding(self.probe.points[:256], COPIED_REACH * self.widest)
 
     @cached_property
     def probe(self) -> Sample:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from copy import copy
 from functools import partial
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from sklearn import get_config
@@ -34,6 +34,14 @@ def _in_turn(first: Transform, second: Transform, block: Sample) -> Sample:
     return second(first(block))
 
 
+class Reducible(Protocol):
+    """Blocks that can only be reduced, as a `Source`'s are."""
+
+    def reduce(
+        self, function: Callable[[Sample], T], combine: Combine[T], least_rows: int = 0
+    ) -> T: ...
+
+
 class Source(ABC):
     """Blocks are never empty. Functions may run in other processes, in any order, and twice."""
 
@@ -43,9 +51,13 @@ class Source(ABC):
     held: Sample | None = None  # all the rows, if they are kept in memory
     watched: tuple[Watched, ...] = ()  # its arrays that are mapped from files
 
-    def transformed(self, transform: Transform) -> Source:
-        """The same rows, with this done to each block after any earlier transform."""
+    def transformed(self, transform: Transform, d: int = 0) -> Source:
+        """The same rows, with this done to each block after any earlier transform.
+
+        `d` is given if that changes the number of features.
+        """
         other, earlier = copy(self), self.transform
+        other.shape = self.shape[0], d or self.shape[1]
         other.transform = (
             transform if earlier is unchanged else partial(_in_turn, earlier, transform)
         )
@@ -184,7 +196,7 @@ class HeldSource(ArraySource):
         super().__init__(points, weights, scales=scales)
         self.held = Sample(points, weights, scales=scales)
 
-    def transformed(self, transform: Transform) -> HeldSource:
+    def transformed(self, transform: Transform, d: int = 0) -> HeldSource:
         block = transform(self.held)
         return HeldSource(block.points, block.weights, block.scales)
 

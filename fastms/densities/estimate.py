@@ -13,7 +13,11 @@ from fastms.core import tuning
 from fastms.data.dataset import Dataset, Tally
 from fastms.data.rows import Rows
 from fastms.data.sample import Sample, as_rows
-from fastms.densities.frame import Frame, frame_for
+from fastms.data.source import total
+from fastms.densities.confined import ConfinedEngine
+from fastms.densities.frame import Frame
+from fastms.densities.frames import frame_on
+from fastms.densities.space import Space
 from fastms.densities.standard import StandardDensity, norms
 from fastms.engines.base import Engine, Local
 from fastms.engines.choice import Engines
@@ -35,14 +39,27 @@ class KernelEstimate(Uncached, StandardDensity):
             kdtree.log_normaliser,
         )
         self.smoothness, self.detail = self.kernel.smoothness, self.kernel.detail
+        # On a sphere the engines' weights also make up for the integrals of wider kernels.
+        self.is_reweighed = self.rows.widest > 1 and frame.dimension < self.d
+        self.total_weight = self.rows.total_weight
+        if self.is_reweighed:
+            self.total_weight = float(self.rows.source.reduce(partial(_weigh, frame), total))
+            self.frame = copy(frame)
+            self.frame.log_volume += math.log(self.total_weight / self.rows.total_weight)
 
     @classmethod
-    def fit(cls, dataset: Dataset, bandwidth: Any, kernel: Kernel, exact: bool) -> KernelEstimate:
+    def fit(
+        cls,
+        dataset: Dataset,
+        bandwidth: Any,
+        kernel: Kernel,
+        exact: bool,
+        space: Space | None = None,
+    ) -> KernelEstimate:
         """At a checked bandwidth. It copies rows that are held."""
         probe = dataset.probe.counted().points
-        frame = frame_for(
-            probe if len(probe) else dataset.pivot[None], bandwidth, dataset.narrowest
-        )
+        probe, space = probe if len(probe) else dataset.pivot[None], space or Space.plain(dataset.d)
+        frame = frame_on(space, probe, bandwidth, dataset.narrowest, kernel)
         return cls.in_frame(dataset, frame, kernel, exact)
 
     @classmethod
@@ -53,7 +70,14 @@ class KernelEstimate(Uncached, StandardDensity):
         lightest, heaviest = tally.as_counts(np.array([tally.lightest, tally.heaviest]))
         unit = float(max(lightest, 1e-100 * heaviest))  # the lightest, unless sums would overflow
         narrowest = dataset.narrowest if dataset.narrowest < dataset.widest else None
-        rows = Rows.transformed(dataset, partial(_standardised, frame, tally, unit, narrowest))
+        transform = partial(_standardised, frame, tally, unit, narrowest)
+        rows = Rows.transformed(dataset, transform, len(frame.origin))
+        rows.folds = frame.folds
+        if rows.crowding > tuning.MOST_IMAGES:
+            raise ValueError(
+                "The kernel is so wide, for so many periods or bounds, that each row would have "
+                f"about {rows.crowding:.2g} images. Use a smaller bandwidth, or fewer of those."
+            )
         return cls(frame, KDTreeEngine(rows, kernel, bool(exact)), unit)
 
     def of(self, points: Floats, weights: Floats | None) -> KernelEstimate:
@@ -62,16 +86,29 @@ class KernelEstimate(Uncached, StandardDensity):
         return KernelEstimate(Frame.identity(points.shape[1]), kdtree, self.count_unit)
 
     def evaluate(self, points: Floats, order: int, share: float | None = None) -> Local:
-        return self.engines.choose(len(points)).evaluate(as_rows(points), order, share)
+        of_sums = partial(self.engines.choose(len(points)).evaluate, share=share)
+        return self.frame.local(of_sums, as_rows(points), order)
 
     def evaluate_directly(self, points: Floats, order: int, share: float | None = None) -> Local:
-        return self.engines.kdtree.evaluate(as_rows(points), order, share)
+        of_sums = partial(self.engines.kdtree.evaluate, share=share)
+        return self.frame.local(of_sums, as_rows(points), order)
+
+    def log_heights(self, points: Floats, log_level: float) -> Floats:
+        engine = self.engines.choose(len(points))
+        if engine.lattice or self.kernel.support < math.inf:
+            return super().log_heights(points, log_level)
+        return self.engines.kdtree.above(points, log_level - 3)
 
     def inexact(self, points: Floats) -> Mask:
-        return self.engines.choose(len(points)).inexact(points)
+        return self.engines.choose(len(points)).inexact(self.frame.wrap(points))
 
     def engine(self, n_climbs: int) -> Engine:
-        return self.engines.choose(n_climbs, climbs=True)
+        engine = self.engines.choose(n_climbs, climbs=True)
+        return engine if self.frame.is_flat else ConfinedEngine(engine, self.frame)
+
+    def masses(self, block: Sample) -> Floats:
+        """The weights of a block of standard rows, which add up to `total_weight`."""
+        return _masses(self.frame, block)
 
     @property
     def local_scale(self) -> LocalScale:
@@ -87,7 +124,7 @@ class KernelEstimate(Uncached, StandardDensity):
 
     @cached_property
     def reduced(self) -> Reduced | None:
-        found = self.engines.subspace()
+        found = self.engines.subspace() if self.frame.is_flat else None
         return found and Reduced(self, *found)
 
     def rough(self) -> KernelEstimate:
@@ -98,8 +135,8 @@ class KernelEstimate(Uncached, StandardDensity):
         return other
 
     def log_counts(self, points: Floats) -> tuple[Floats, float]:
-        logs = self.engines.choose(len(points)).log_counts(as_rows(points))
-        return logs + math.log(self.count_unit), self.kernel.deviation(self.d)
+        logs = self.engines.choose(len(points)).log_counts(as_rows(self.frame.wrap(points)))
+        return logs + math.log(self.count_unit), self.kernel.deviation(self.frame.dimension)
 
     def covering_points(self, known: Floats) -> Floats:
         return self.engines.kdtree.covering_points()
@@ -107,7 +144,7 @@ class KernelEstimate(Uncached, StandardDensity):
     def exported(self) -> dict[str, Any]:
         return {
             "kind": "estimate",
-            "frame": (self.frame.origin, self.frame.scale),
+            "frame": self.frame.exported(),
             "kernel": self.kernel.name,
             "exact": self.exact,
             "count_unit": self.count_unit,
@@ -151,4 +188,22 @@ def _standardised(
     weights = None if block.weights is None else tally.as_counts(block.weights) / unit
     with np.errstate(over="ignore"):  # only a row of weight 0 can be so wide
         scales = None if narrowest is None or block.scales is None else block.scales / narrowest
-    return Sample(frame.to_standard(block.points), weights, block.start, scales)
+    standard = Sample(frame.to_standard(block.points), weights, block.start, scales)
+    if (factors := _weight_factors(frame, standard)) is not None:
+        standard.weights = standard.all_weights() * factors
+    return standard
+
+
+def _weight_factors(frame: Frame, block: Sample) -> Floats | None:
+    if block.scales is None:
+        return None
+    return frame.weight_factors(np.where(block.all_weights() > 0, block.scales, 1))
+
+
+def _masses(frame: Frame, block: Sample) -> Floats:
+    factors = _weight_factors(frame, block)
+    return block.all_weights() if factors is None else block.all_weights() / factors
+
+
+def _weigh(frame: Frame, block: Sample) -> Floats:
+    return _masses(frame, block).sum()

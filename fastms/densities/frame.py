@@ -5,13 +5,17 @@ The geometry of the standard coordinates belongs here too: stages step and measu
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from fastms._types import Floats
 from fastms.core import compiled, threads
-from fastms.engines.base import NOT_ASKED, Local
+from fastms.data.folds import Folds
+from fastms.densities.space import Space, unit_vectors
+from fastms.engines.base import NOT_ASKED, Local, Step
+from fastms.engines.kernels import Kernel
 
 
 def _times(
@@ -25,12 +29,20 @@ def _times(
 class Frame:
     """Standard coordinates. `scale` is L: one number a feature, or lower triangular."""
 
+    is_flat = True  # Euclidean, with no walls
+    radius = 0.0  # of a sphere
+    folds: Folds | None = None
+
     def __init__(self, origin: Floats, scale: Floats) -> None:
         self.origin, self.scale = origin, scale
 
     @classmethod
     def identity(cls, d: int) -> Frame:
         return cls(np.zeros(d), np.ones(d))
+
+    @cached_property
+    def space(self) -> Space:
+        return Space.plain(len(self.origin))
 
     def inverse(self) -> Frame:
         """Of a frame with one scale a feature."""
@@ -94,6 +106,48 @@ class Frame:
 
     def advance(self, starts: Floats, moves: Floats) -> Floats:
         return self.wrap(starts + moves)
+
+    @property
+    def dimension(self) -> int:
+        """Of the space, which may have fewer dimensions than standard coordinates."""
+        return len(self.origin)
+
+    def lift(self, standard: Floats) -> Floats:
+        """As `wrap`, but a path stays continuous: it may run on past a wall."""
+        return standard
+
+    def between(self, starts: Floats, spans: Floats, shares: Floats) -> tuple[Floats, Floats]:
+        """The points at these shares of the shortest ways, and their derivatives by the share."""
+        return self.advance(starts, shares * spans), spans
+
+    def embed(self, standard: Floats) -> Floats:
+        """Euclidean rows for searches of neighbours, in which short distances are the space's."""
+        return standard
+
+    def local(self, of_sums: Callable[[Floats, int], Local], standard: Floats, order: int) -> Local:
+        """The density on the space, from an engine's, which is valid at points of the space."""
+        return of_sums(standard, order)
+
+    def step(self, of_sums: Callable[[Floats], Step], standard: Floats) -> Step:
+        """Likewise for a step."""
+        return of_sums(self.wrap(standard))
+
+    def weight_factors(self, scales: Floats) -> Floats | None:
+        """What keeps the mass of kernels with these scales, if dividing by sᵈ does not."""
+        return None
+
+    def scatter(self, centres: Floats, scales: Floats, kernel: Kernel, rng: Any) -> Floats:
+        """One draw from the kernel around each standard point."""
+        offsets = rng.standard_normal(centres.shape)
+        if kernel.support < np.inf:
+            # Under (1 − r²)ᵖ, r² has a beta distribution.
+            radii = np.sqrt(rng.beta(self.dimension / 2, kernel.code + 1, len(centres)))
+            offsets = radii[:, None] * unit_vectors(offsets)
+        return self.advance(centres, scales[:, None] * offsets)
+
+    def exported(self) -> tuple:
+        """What a pickle holds; `frames.restored_frame` reads it."""
+        return self.origin, self.scale
 
 
 def frame_for(probe: Floats, bandwidth: float | Floats, factor: float = 1.0) -> Frame:

@@ -35,6 +35,10 @@ class StandardDensity:
         """The same, without any lattice."""
         return self.evaluate(points, order, share)
 
+    def log_heights(self, points: Floats, log_level: float) -> Floats:
+        """log f, which need be accurate only where it is not far below this level."""
+        return self.evaluate(points, 0).log_density
+
     def inexact(self, points: Floats) -> Mask:
         """Where `evaluate` may be off by 1e-6 in the log density."""
         return np.zeros(len(points), bool)

@@ -7,6 +7,7 @@ from fastms.data.rows import Rows
 from fastms.densities.adapter import as_density
 from fastms.densities.estimate import KernelEstimate
 from fastms.densities.frame import Frame
+from fastms.densities.frames import restored_frame
 from fastms.densities.mixture import StandardMixture
 from fastms.densities.standard import StandardDensity
 from fastms.engines.kdtree import KDTreeEngine
@@ -23,7 +24,11 @@ def restored_density(stored: dict[str, Any]) -> StandardDensity:
 
 
 def restored_estimate(stored: dict[str, Any]) -> KernelEstimate:
-    frame, kernel, rows = Frame(*stored["frame"]), kernel_named(stored["kernel"]), stored["rows"]
+    frame, kernel, rows = (
+        restored_frame(stored["frame"]),
+        kernel_named(stored["kernel"]),
+        stored["rows"],
+    )
     if rows["form"] == "dask":
         from fastms.data.dask_source import DaskSource
 
@@ -31,7 +36,8 @@ def restored_estimate(stored: dict[str, Any]) -> KernelEstimate:
         dataset = Dataset(DaskSource(rows["X"], rows["weights"], rows.get("scales")), scan)
         return KernelEstimate.in_frame(dataset, frame, kernel, stored["exact"])
     if rows["form"] == "summary":
-        return KernelEstimate(frame, SummaryEngine(rows), stored["count_unit"])
+        return KernelEstimate(frame, SummaryEngine(rows, frame.folds), stored["count_unit"])
     held = Rows.of(rows["points"], rows["weights"], rows.get("scales"))
+    held.folds = frame.folds
     kdtree = KDTreeEngine(held, kernel, stored["exact"])
     return KernelEstimate(frame, kdtree, stored["count_unit"])

@@ -46,14 +46,16 @@ class CoresetEngine(KDTreeEngine):
         self._side = SPACING / max((share / lattice.n_occupied) ** (1 / self.d), 1)
         self._found: list[Coreset] = []  # once found, copies share it and it travels to tasks
 
-    def sums(
-        self, queries: Floats, order: int, tolerance: float, log_floors: Floats | None = None
+    def _plain_sums(
+        self, queries: Floats, order: int, tolerance: float, log_floors: Floats | None
     ) -> Sums:
         sums = sum_over(self._kept, queries, GAUSSIAN, order, tolerance)
         if self.strict and self._coreset.means.n:
-            log_allowed = np.log(tuning.APPROXIMATION_TOLERANCE * sums.kernel) - sums.nearest / 2
+            known = sums.log_counts()[0]
+            known = known if log_floors is None else np.maximum(known, log_floors)
+            log_allowed = known + math.log(tuning.APPROXIMATION_TOLERANCE)
             if len(unsure := np.flatnonzero(self._log_errors(queries) > log_allowed)):
-                full = super().sums(queries[unsure], order, tolerance)
+                full = super()._plain_sums(queries[unsure], order, tolerance, None)
                 for values, better in zip(sums, full, strict=True):
                     values[unsure] = better
         return sums

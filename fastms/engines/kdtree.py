@@ -16,9 +16,10 @@ from fastms._types import Floats, Mask
 from fastms.core import compiled, tuning
 from fastms.data.rows import Rows
 from fastms.data.sample import Sample
-from fastms.data.source import joined, total
+from fastms.data.source import joined, total, unchanged
 from fastms.engines import costs
 from fastms.engines.base import Engine, Local, Step
+from fastms.engines.images import sum_over_images, window_sums_over_images
 from fastms.engines.kernels import Kernel
 from fastms.engines.local_scale import LocalScale
 from fastms.engines.parabolas import is_crowded, parabola_sums
@@ -46,7 +47,7 @@ class KDTreeEngine(Uncached, Engine):
 
     def evaluate(self, points: Floats, order: int, share: float | None = None) -> Local:
         """`share` is how much of a large problem's sums may be dropped."""
-        sums = self._values(points, order, self._tolerance(len(points), share))
+        sums = self._values(points, order, self.tolerance(len(points), share))
         log_density = self._log_density(sums)
         if order == 0:
             return Local(log_density)
@@ -83,15 +84,27 @@ class KDTreeEngine(Uncached, Engine):
         bounds = self.kernel.rate_bounds(sums.scatter * inverse)
         return Step(self._log_density(sums), shift, bounds, jacobian)
 
+    def log_heights(self, points: Floats) -> Floats:
+        """log f, where f may also be off by 1e-6 of the lowest kernel's top. Tails cost little."""
+        if self.exact or self.kernel.support < math.inf:
+            return self.evaluate(points, 0).log_density
+        lowest = math.log(1e-6 / tuning.VALUE_TOLERANCE) - self.d * math.log(self.widest)
+        return self.above(points, lowest - self.log_normaliser)
+
+    def above(self, points: Floats, log_level: float) -> Floats:
+        """A Gaussian estimate's log f. Below the level, f may be off by as much as at it."""
+        floors = np.full(len(points), log_level + self.log_normaliser)
+        return self._log_density(self.sums(points, 0, self.tolerance(len(points), None), floors))
+
     def log_counts(self, points: Floats) -> Floats:
         """log Σ w k and log Σ w k², as two rows."""
-        return np.array(self.sums(points, 0, self._tolerance(len(points), None)).log_counts())
+        return np.array(self.sums(points, 0, self.tolerance(len(points), None)).log_counts())
 
     def kernel_scales(self, points: Floats) -> Floats:
         """The root of Σ w k over Σ w k s⁻², or 1 for an empty window."""
         if not self.tiers:
             return np.ones(len(points))
-        sums = self.sums(points, 1, self._tolerance(len(points), None))
+        sums = self.sums(points, 1, self.tolerance(len(points), None))
         steep = sums.profile if self.kernel.separable else sums.profile - sums.scatter
         return np.sqrt(sums.kernel * reciprocal(steep)).clip(1, self.widest)
 
@@ -104,7 +117,10 @@ class KDTreeEngine(Uncached, Engine):
         return np.ones(len(points), bool)
 
     def window_sums(self, queries: Floats, radius: float) -> Floats:
-        return self.rows.ask(partial(_window_sums, queries, radius), total, len(queries))
+        def plain(points: Floats) -> Floats:
+            return self.rows.ask(partial(_window_sums, points, radius), total, len(points))
+
+        return window_sums_over_images(plain, self.rows, queries, radius)
 
     def subsamples(self) -> Iterator[tuple[Sample, float]]:
         for level in range(12 if self.kernel.separable and not self.tiers else 0, 0, -1):
@@ -116,6 +132,13 @@ class KDTreeEngine(Uncached, Engine):
         self, queries: Floats, order: int, tolerance: float, log_floors: Floats | None = None
     ) -> Sums:
         """`log_floors` are lower bounds on the logs of the sums."""
+        arguments = queries, order, tolerance, log_floors
+        return sum_over_images(self._plain_sums, self.rows, self.kernel, *arguments)
+
+    def _plain_sums(
+        self, queries: Floats, order: int, tolerance: float, log_floors: Floats | None
+    ) -> Sums:
+        """Those that take no notice of walls."""
         return self._sums_of(EVERY_SCALE, queries, order, tolerance, log_floors)
 
     def _sums_of(
@@ -154,16 +177,31 @@ class KDTreeEngine(Uncached, Engine):
 
     def masses(self) -> Masses | None:
         """The rows spread on a lattice, or None if they need too many bricks."""
-        return gather_masses(self.rows.source, partial(spread, self.survey), self.survey)
+        return gather_masses(self.rows.tiled, partial(spread, self.survey), self.survey)
 
     def distinct(self) -> Sample:
         """The distinct rows of positive weight, in memory."""
+        self._check_fits()
+        return _in_range((self.rows.held or self.rows.gathered()).distinct[0])
+
+    def every_row(self, purpose: str) -> Sample:
+        self.check_has_rows(purpose)
+        self._check_fits()
+        return self.rows.source.reduce(unchanged, Sample.joined, self.n)
+
+    def check_has_rows(self, purpose: str) -> None:
+        if self.rows.held and not self.sample:
+            raise ValueError(
+                f"{purpose} needs the rows, but this model was loaded from a pickle that keeps "
+                "only a summary of them. Fit on the rows again with this model's bandwidth_."
+            )
+
+    def _check_fits(self) -> None:
         if not self.rows.held and self.rows.n * self.d > tuning.GATHERED_VALUES:
             raise TypeError(
                 "This needs the rows of the density in memory, but it was fitted on a large Dask "
                 "array or memory map. Fit it on np.array(X) if that fits."
             )
-        return _in_range((self.rows.held or self.rows.gathered()).distinct[0])
 
     def covering_points(self) -> Floats:
         """Enough of the rows to find every mode from."""
@@ -186,13 +224,14 @@ class KDTreeEngine(Uncached, Engine):
         may_be_flat = self.smoothness == 0 and self.d <= 3 and self.sample and not self.tiers
         if (
             may_be_flat
+            and not self.rows.folds
             and tolerance > tuning.EXACT_TOLERANCE
             and is_crowded(self.distinct(), points)
         ):
             return parabola_sums(self.distinct(), points, order, tolerance)
         return self.sums(points, order, tolerance)
 
-    def _tolerance(self, n_queries: int, share: float | None) -> float:
+    def tolerance(self, n_queries: int, share: float | None) -> float:
         small = n_queries * self.n <= tuning.SMALL_PAIRS
         if self.exact or (small and (share is None or self.n <= tuning.SMALL_ROWS)):
             return tuning.EXACT_TOLERANCE
@@ -221,7 +260,7 @@ def _sums(
 ) -> Sums:
     """A block may drop its own share of what the whole sum may."""
     if log_floors is not None:
-        log_floors = log_floors + math.log(sample.total_weight / total_weight)
+        log_floors = log_floors + math.log(min(sample.total_weight / total_weight, 1))
     return over(_in_range(sample), queries, kernel, order, tolerance, log_floors)
 
 

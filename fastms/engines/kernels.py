@@ -31,6 +31,10 @@ class Kernel:
     def log_integral(self, d: int) -> float:
         return d / 2 * math.log(2 * math.pi)
 
+    def log_values(self, squares: Floats) -> Floats:
+        """log k at these squared distances."""
+        return -squares / 2
+
     def inverse_variance(self, d: float) -> float:
         """Of each coordinate, at a bandwidth of 1."""
         return 1.0
@@ -53,6 +57,10 @@ class Polynomial(Kernel):
     def log_integral(self, d: int) -> float:
         p = self.code
         return d / 2 * math.log(math.pi) + math.lgamma(p + 1) - math.lgamma(d / 2 + p + 1)
+
+    def log_values(self, squares: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            return self.code * np.log1p(-np.minimum(squares, 1))
 
     def inverse_variance(self, d: float) -> float:
         return d + 2 * self.code + 2

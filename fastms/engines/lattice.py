@@ -1,18 +1,21 @@
 """Gaussian sums read from a lattice, and from the k-d tree where the lattice does not reach."""
 
+from functools import cached_property
+
 import numpy as np
 
+from fastms._stored import Uncached
 from fastms._types import Floats, Mask
 from fastms.core import compiled, tuning
 from fastms.engines.base import Engine, Local, Step
 from fastms.engines.kdtree import KDTreeEngine
-from fastms.engines.spline import ROUGHEST_STEP, ROUGHEST_VALUE, SPACING, Lattice
+from fastms.engines.spline import CELLS, ROUGHEST_STEP, ROUGHEST_VALUE, SPACING, Lattice
 
 # Up to this sixth derivative over the sum, the lattice is within 3e-7 even of a lone kernel.
 ROUGHEST_FINE_VALUE = 20.0
 
 
-class LatticeEngine(Engine):
+class LatticeEngine(Uncached, Engine):
     climbs_exactly, has_jacobian, height_noise = False, True, 1e-6
     lattice: Lattice
 
@@ -31,6 +34,16 @@ class LatticeEngine(Engine):
         local = self._read(points, 1 + curved, ROUGHEST_STEP)
         unbounded = np.full(len(points), np.inf)
         return Step(local.log_density, local.shift, unbounded, local.hessian if curved else None)
+
+    def log_heights(self, points: Floats) -> Floats:
+        """log f, where f may also be off by 1e-6 of its peak. Tails cost nothing."""
+        sums = self._wide.read_unchecked(points)
+        with np.errstate(divide="ignore"):
+            return np.log(np.fmax(sums, 0, out=sums), out=sums) - self.log_normaliser
+
+    @cached_property
+    def _wide(self) -> Lattice:
+        return Lattice(self.lattice.masses, margin=CELLS)
 
     def log_counts(self, points: Floats) -> Floats:
         sums = self.lattice.read(points, 0, ROUGHEST_VALUE)[0]

@@ -29,7 +29,7 @@ class LocalScale(Uncached):
     def of(cls, rows: Rows, tiers: list[Tier]) -> LocalScale:
         if len(tiers) < 2:
             return UNIFORM
-        places = rows.source.reduce(partial(_places, tiers), _add_places)
+        places = rows.tiled.reduce(partial(_places, tiers), _add_places)
         return cls([tier.unit for tier in tiers], places)
 
     def __call__(self, points: Floats) -> Floats:

@@ -10,6 +10,7 @@ from fastms.core import tuning
 from fastms.data.sample import Sample
 from fastms.engines import costs
 from fastms.engines.base import Step
+from fastms.engines.images import sum_over_images
 from fastms.engines.kdtree import KDTreeEngine
 from fastms.engines.kernels import GAUSSIAN
 from fastms.engines.local_scale import LocalScale
@@ -64,9 +65,10 @@ class ScaledLatticeEngine(KDTreeEngine):
             if len(missed):
                 with np.errstate(divide="ignore"):
                     known = [np.log(p.kernel[missed]) - p.nearest[missed] / 2 for p in parts]
-                found = self._sums_of(
-                    tier, queries[missed], order, tolerance, np.max(known, axis=0)
-                )
+                known += [] if log_floors is None else [log_floors[missed]]
+                arguments = queries[missed], order, tolerance, np.max(known, axis=0)
+                plain = partial(self._sums_of, tier)
+                found = sum_over_images(plain, self.rows, GAUSSIAN, *arguments)
                 for values, tail in zip(part, found, strict=True):
                     values[missed] = tail
         return add_sums(parts) if len(parts) > 1 else parts[0]
@@ -106,10 +108,10 @@ def _lattice(
     shares = (0.5 ** np.array(octaves) + survey.bricks ** (-1 / d)) ** d
     if not survey.favours_lattice(n_queries, len(shares), shares.sum()):
         return None
-    masses = gather_masses(rows.source, partial(_marks, tier, survey), survey)
+    masses = gather_masses(rows.tiled, partial(_marks, tier, survey), survey)
     if not masses or not len(masses.keys):
         return None
-    return ScaledLattice(rows.source, tier, survey, masses, fields)
+    return ScaledLattice(rows.tiled, tier, survey, masses, fields)
 
 
 def _marks(tier: Tier, survey: costs.Survey, block: Sample) -> Masses | None:

@@ -15,7 +15,7 @@ import numpy as np
 from fastms._types import Floats, Indices
 from fastms.core import compiled
 from fastms.data.sample import Sample
-from fastms.data.source import Source, total
+from fastms.data.source import Reducible, total
 from fastms.engines.costs import Survey
 from fastms.engines.scales import Tier
 from fastms.engines.spline import (
@@ -31,7 +31,6 @@ from fastms.engines.spline import (
 )
 
 GRADES = 20  # of scale in an octave
-UNCHECKED = -math.inf, 0.0, 0.0
 # The error of a kernel's term grows with its distance r as exp(r² / 4) does, which is the ratio of
 # a kernel √2 times as wide to it. Up to this ratio of their sums, a value is within 5e-5.
 WIDEST_ENVELOPE = 80.0
@@ -70,7 +69,12 @@ class ScaledLattice(Lattice):
     profile: Floats
 
     def __init__(
-        self, source: Source, tier: Tier, survey: Survey, masses: Masses, fields: tuple[Field, ...]
+        self,
+        source: Reducible,
+        tier: Tier,
+        survey: Survey,
+        masses: Masses,
+        fields: tuple[Field, ...],
     ) -> None:
         keys, survey = with_margin(masses), survey._replace(bricks=len(masses.keys))
         of_block = partial(_fields, tier, survey, keys, fields)
@@ -87,15 +91,12 @@ class ScaledLattice(Lattice):
         found = super().read(points, order, roughest)
         if self._envelope is not None:
             sums, ratio = found[0], WIDEST_ENVELOPE / 2 ** (points.shape[1] / 2)
-            sums[~(np.abs(self._read(self._envelope, points)) <= ratio * sums)] = np.nan
+            sums[~(np.abs(self.read_unchecked(points, self._envelope)) <= ratio * sums)] = np.nan
         return found
 
     def read_profile(self, points: Floats) -> Floats:
         """Σ w g, which turns a gradient into a shift."""
-        return self._read(self.profile, points)
-
-    def _read(self, values: Floats, points: Floats) -> Floats:
-        return compiled.read_lattice(self.bricks, values, UNCHECKED, points, 0)[0]
+        return self.read_unchecked(points, self.profile)
 
 
 def _fields(

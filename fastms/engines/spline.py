@@ -17,7 +17,7 @@ from fastms._stored import Uncached
 from fastms._types import Floats, Indices, Mask
 from fastms.core import compiled, tuning
 from fastms.data.sample import Sample
-from fastms.data.source import Source
+from fastms.data.source import Reducible
 from fastms.engines.costs import Survey
 
 CELLS, SIDE = compiled.BRICK_CELLS, compiled.BRICK_SIDE
@@ -26,6 +26,7 @@ REACH_BRICKS = 2  # that a brick is smoothed from, each way: 11 bandwidths, or 8
 MARGIN_CELLS = 8  # the lattice reaches this far beyond the occupied cells
 # The greatest sixth derivative, over the sum, at which values and steps keep their accuracy.
 ROUGHEST_VALUE, ROUGHEST_STEP = 2500.0, 1e5
+UNCHECKED = -math.inf, 0.0, 0.0
 
 
 class Masses(NamedTuple):
@@ -62,7 +63,7 @@ def add_masses(parts: Sequence[Masses]) -> Masses:
 
 
 def gather_masses(
-    source: Source, of_block: Callable[[Sample], Masses | None], survey: Survey
+    source: Reducible, of_block: Callable[[Sample], Masses | None], survey: Survey
 ) -> Masses | None:
     """The masses of all the blocks, or None if they need too many bricks."""
     # Adding a block's lattice to the rest must cost less than spreading the block.
@@ -91,14 +92,14 @@ def filters_for(deviation: float) -> Floats:
     return np.where(taps > 1e-50, taps, 0)[places].reshape(gaps.shape)
 
 
-def with_margin(masses: Masses) -> Floats:
+def with_margin(masses: Masses, margin: int = MARGIN_CELLS) -> Floats:
     """The occupied bricks, first, and then the neighbours to which their points come close."""
     n, d = masses.keys.shape
     cells = masses.occupied.reshape(n, *[SIDE] * d)
     reaches = []
     for axis in range(d):
         along = np.moveaxis(cells, axis + 1, 1)
-        low, high = along[:, :MARGIN_CELLS], along[:, CELLS - MARGIN_CELLS :]
+        low, high = along[:, :margin], along[:, CELLS - margin :]
         others = tuple(range(1, d + 1))
         reaches.append({0: np.ones(n, dtype=bool), -1: low.any(others), 1: high.any(others)})
     keys = []
@@ -132,8 +133,8 @@ class Lattice(Uncached):
 
     profile: Floats | None = None  # the spline of Σ w g, where that is another sum
 
-    def __init__(self, masses: Masses, deviation: float = 1.0) -> None:
-        keys = with_margin(masses)
+    def __init__(self, masses: Masses, deviation: float = 1.0, margin: int = MARGIN_CELLS) -> None:
+        keys = with_margin(masses, margin)
         self._keep(masses, keys, smoothed(masses, keys, filters_for(deviation))[1])
 
     def _keep(self, masses: Masses, keys: Floats, values: Floats) -> None:
@@ -164,3 +165,8 @@ class Lattice(Uncached):
     def read(self, points: Floats, order: int, roughest: float) -> tuple[Floats, Floats, Floats]:
         """The sums, NaN where they cannot be trusted, and the derivatives of their logarithms."""
         return compiled.read_lattice(self.bricks, self.values, self.limits(roughest), points, order)
+
+    def read_unchecked(self, points: Floats, values: Floats | None = None) -> Floats:
+        """This spline or another on its bricks, however rough. It is NaN beyond them."""
+        values = self.values if values is None else values
+        return compiled.read_lattice(self.bricks, values, UNCHECKED, points, 0)[0]

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin
 
 from fastms._validation import check_count, check_flag
+from fastms.bandwidth.adaptive import AdaptiveBandwidth
 from fastms.densities.estimate import KernelEstimate
 from fastms.engines.kernels import kernel_named
 from fastms.estimators.base import Estimator, warn_unconverged
@@ -91,6 +92,8 @@ class BlurringMeanShift(ClusterMixin, Estimator):
             max_iter = check_count("max_iter", self.max_iter, 1)
             kernel, dataset = kernel_named(self.kernel), held_data(self, X, sample_weight)
             self.bandwidth_ = resolve_bandwidth(self.bandwidth, dataset, kernel)
+            if isinstance(self.bandwidth_, AdaptiveBandwidth):
+                raise ValueError("Blurring moves the rows, so it takes no adaptive bandwidth.")
             estimate = KernelEstimate.fit(dataset, self.bandwidth_, kernel, self.exact)
             blurred = blur(estimate, max_iter)
             if not blurred.converged:

@@ -16,6 +16,7 @@ from fastms.data.dataset import Dataset, checked_rows
 from fastms.data.sample import Sample
 from fastms.data.source import ArraySource, HeldSource, Source, fits_in_memory
 from fastms.data.watched import Watched
+from fastms.densities.space import Space, check_space
 from fastms.engines.choice import may_use_lattice
 from fastms.engines.kernels import Kernel
 
@@ -52,6 +53,14 @@ def held_data(
     data = _validation.check_data(estimator, X, reset=True)
     weights = _validation.check_weights(sample_weight, len(data))
     return Dataset(HeldSource(data, weights, _validation.check_scales(sample_scale, len(data))))
+
+
+def space_of(estimator: Any, dataset: Dataset) -> Space:
+    """From the estimator's `metric`, `period` and any `bounds`, once the rows have passed it."""
+    bounds, names = (getattr(estimator, name, None) for name in ("bounds", "feature_names_in_"))
+    return check_space(dataset.d, estimator.metric, estimator.period, bounds, names).for_rows(
+        dataset
+    )
 
 
 def _is_map(X: Any) -> bool:

@@ -12,9 +12,10 @@ from fastms._types import Indices
 from fastms._validation import check_count
 from fastms.core import compiled, threads
 from fastms.data.dataset import Dataset
+from fastms.densities.space import Space
 from fastms.engines.kernels import Kernel
 from fastms.estimators.base import Estimator, warn_unconverged
-from fastms.estimators.inputs import fit_data, map_queries
+from fastms.estimators.inputs import fit_data, map_queries, space_of
 from fastms.estimators.kernel_density import KernelDensity, check_kernel
 from fastms.modes.basins import MAX_ITER, BasinIndex, assign_basins
 from fastms.selection import auto
@@ -34,6 +35,8 @@ class ModalClustering(ClusterMixin, Estimator):
     exact : bool, default=False
         Climb from every point on direct float64 sums. By default at least 99.9% of the points
         reach the same mode as then, or 99.5% above three dimensions.
+    metric, period
+        As for `KernelDensity`.
     level, log_level, n_clusters, prominence : float, default=None
         A cut of the tree, as in `ClusterTree.cut`. Give at most one, or a `significance`.
     significance : float, "auto" or None, default="auto"
@@ -83,6 +86,8 @@ class ModalClustering(ClusterMixin, Estimator):
         kernel: str = "gaussian",
         exact: bool = False,
         *,
+        metric: str = "euclidean",
+        period: Any = None,
         level: float | None = None,
         log_level: float | None = None,
         n_clusters: int | None = None,
@@ -96,6 +101,8 @@ class ModalClustering(ClusterMixin, Estimator):
         self.bandwidth = bandwidth
         self.kernel = kernel
         self.exact = exact
+        self.metric = metric
+        self.period = period
         self.level = level
         self.log_level = log_level
         self.n_clusters = n_clusters
@@ -132,8 +139,9 @@ class ModalClustering(ClusterMixin, Estimator):
             cut = self._check_parameters()
             kernel = check_kernel(self.kernel, self.exact)
             with fit_data(self, X, sample_weight, kernel, self.exact, sample_scale) as dataset:
-                bandwidth, cut = self._choose_bandwidth(dataset, kernel, cut)
-                self._fit_density(bandwidth, dataset, kernel)
+                space = space_of(self, dataset)
+                bandwidth, cut = self._choose_bandwidth(dataset, kernel, cut, space)
+                self._fit_density(bandwidth, dataset, kernel, space)
                 self._assign_basins(dataset)
                 self._cut(cut)
         return self
@@ -187,19 +195,23 @@ class ModalClustering(ClusterMixin, Estimator):
             significance=None if _is_auto(self.significance) else self.significance,
         )
 
-    def _choose_bandwidth(self, dataset: Dataset, kernel: Kernel, cut: Cut) -> tuple[Any, Cut]:
+    def _choose_bandwidth(
+        self, dataset: Dataset, kernel: Kernel, cut: Cut, space: Space
+    ) -> tuple[Any, Cut]:
         if not _is_auto(self.bandwidth):
             return self.bandwidth, cut
-        bandwidth, threshold = auto.choose(dataset, kernel, self.n_clusters)
+        bandwidth, threshold = auto.choose(space.embedded(dataset), kernel, self.n_clusters)
+        bandwidth = space.unembed_bandwidth(bandwidth)
         if cut.by is None and _is_auto(self.significance):
             cut = cut._replace(by="significance", value=threshold)
         return bandwidth, cut
 
-    def _fit_density(self, bandwidth: Any, dataset: Dataset, kernel: Kernel) -> None:
+    def _fit_density(self, bandwidth: Any, dataset: Dataset, kernel: Kernel, space: Space) -> None:
         self.density_ = KernelDensity(bandwidth, self.kernel, self.exact, n_jobs=self.n_jobs)
+        self.density_.set_params(metric=self.metric, period=self.period)
         for name in vars(self).keys() & {"n_features_in_", "feature_names_in_"}:
             setattr(self.density_, name, getattr(self, name))
-        self.density_._fit_checked(dataset, kernel)
+        self.density_._fit_checked(dataset, kernel, space)
         self.bandwidth_ = self.density_.bandwidth_
 
     def _cut_table(self, cut: Cut) -> Indices:

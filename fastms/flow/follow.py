@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from fastms._types import Floats, Indices
+from fastms._types import Floats, Indices, Mask
 from fastms._validation import check_count, check_positive
 from fastms._warnings import warn
 from fastms.flow.clocks import CLOCKS, NODES, Clock, fit_rises
@@ -108,13 +108,35 @@ def _iterate(
     density: Rescaled, X: Floats, flow: str, step: float | None, max_iter: int
 ) -> tuple[GradientLines, Indices]:
     walker = Walker(density, density.from_user(X), flow, step)
-    rounds = [(rows, density.to_user(ends)) for rows, ends in walker.steps(max_iter)]
+    starts, rounds = walker.points.copy(), list(walker.steps(max_iter))
     layout = RaggedLayout(len(X), [rows for rows, _ in rounds])
-    vertices = layout.arrange(X, [ends for _, ends in rounds])
-    numbers = np.arange(len(vertices)) - layout.bounds[:-1].repeat(np.diff(layout.bounds))
+    points = layout.arrange(starts, [ends for _, ends in rounds])
+    numbers = np.arange(len(points)) - layout.bounds[:-1].repeat(np.diff(layout.bounds))
     converged = walker.outcomes == Outcome.AT_REST
     times = numbers * (step or 1.0)
-    return GradientLines(layout.bounds, vertices, times, converged), walker.outcomes
+    return _lines(density, X, layout.bounds, points, times, converged), walker.outcomes
+
+
+def _lines(
+    density: Rescaled,
+    X: Floats,
+    bounds: Indices,
+    points: Floats,
+    times: Floats,
+    converged: Mask,
+    interpolants: Floats | None = None,
+    clock: Clock | None = None,
+) -> GradientLines:
+    """Off flat space the user's coordinates jump, so lines keep the standard ones."""
+    if not density.frame.is_flat:
+        bends = None if interpolants is None else density.to_standard(interpolants)
+        vertices = density.to_standard(points)
+        return GradientLines(bounds, vertices, times, converged, bends, clock, density.frame)
+    vertices = density.to_user(points)
+    vertices[bounds[:-1]] = X
+    if interpolants is not None:
+        interpolants *= density.unit
+    return GradientLines(bounds, vertices, times, converged, interpolants, clock)
 
 
 def _cross_rims(
@@ -128,7 +150,7 @@ def _cross_rims(
 def _integrate(
     density: Rescaled, X: Floats, flow: str, max_iter: int
 ) -> tuple[GradientLines, Indices]:
-    n, d = X.shape
+    n, d = len(X), density.d
     tolerance = GRADIENT_TOLERANCE if flow == "gradient" else TOLERANCE
     tracer = Tracer(density.within(SHARES[flow]), density.from_user(X), max_iter, tolerance)
     starts, first_heights = tracer.points.copy(), tracer.log_density.copy()
@@ -152,11 +174,8 @@ def _integrate(
     with np.errstate(over="ignore"):
         times = layout.accumulate(np.exp(log_durations))
 
-    vertices = density.to_user(points)
-    vertices[layout.bounds[:-1]] = X
-    interpolants *= density.unit
     converged = tracer.outcomes == Outcome.AT_REST
-    lines = GradientLines(layout.bounds, vertices, times, converged, interpolants, clock)
+    lines = _lines(density, X, layout.bounds, points, times, converged, interpolants, clock)
     return lines, tracer.outcomes
 
 

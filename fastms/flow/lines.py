@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from fastms._numbers import refuse_non_numbers
 from fastms._stored import Stored
 from fastms._types import Floats, Indices, Mask
+from fastms.densities.frame import Frame
+from fastms.densities.frames import restored_frame
 from fastms.flow.clocks import CLOCKS, Clock
 from fastms.flow.runge_kutta import along
 
@@ -28,7 +30,7 @@ class GradientLines(Stored):
         Its vertices, less one.
     """
 
-    _private = ("_bounds", "_vertices", "_times", "_interpolants", "_clock")
+    _private = ("_bounds", "_vertices", "_times", "_interpolants", "_clock", "_frame")
 
     def __init__(
         self,
@@ -38,12 +40,15 @@ class GradientLines(Stored):
         converged: Mask,
         interpolants: Floats | None = None,
         clock: Clock | None = None,
+        frame: Frame | None = None,
     ) -> None:
-        # `interpolants` and `clock` describe the step into each vertex.
+        # `interpolants` and `clock` describe the step into each vertex. With a `frame`, they and
+        # the vertices are in its standard coordinates.
+        self._frame = frame
         self._bounds, self._vertices, self._times = bounds, vertices, times
         self._interpolants, self._clock = interpolants, clock
         vertices.flags.writeable = times.flags.writeable = False
-        self.ends = vertices[bounds[1:] - 1]
+        self.ends = self._shown(vertices[bounds[1:] - 1])
         self.converged = converged
         self.n_steps = np.diff(bounds) - 1
 
@@ -60,7 +65,7 @@ class GradientLines(Stored):
         return (self[line] for line in range(len(self)))
 
     def __getitem__(self, line: int) -> Floats:
-        return self._vertices[self._run(line)]
+        return self._shown(self._vertices[self._run(line)])
 
     def times(self, line: int) -> Floats:
         """The time of each vertex of a line.
@@ -89,10 +94,10 @@ class GradientLines(Stored):
         """
         run = self._run(line)
         if self._interpolants is None:
-            return self._vertices[run]
+            return self[line]
         steps = np.arange(run.start + 1, run.stop)
         shares = np.tile(np.arange(pieces) / pieces, len(steps))
-        return np.vstack([self._within(steps.repeat(pieces), shares), self._vertices[run][-1:]])
+        return np.vstack([self._within(steps.repeat(pieces), shares), self.ends[line]])
 
     def at(self, t: ArrayLike) -> Floats:
         """Each line's position at the time t, or at its own time in t.
@@ -108,7 +113,8 @@ class GradientLines(Stored):
         ndarray of shape (n, d)
         """
         times = self._check_times(t)
-        positions = np.where(times[:, None] == 0, self._vertices[self._bounds[:-1]], self.ends)
+        starts = self._shown(self._vertices[self._bounds[:-1]])
+        positions = np.where(times[:, None] == 0, starts, self.ends)
         rows = np.flatnonzero((times > 0) & (times < self._times[self._bounds[1:] - 1]))
         times = times[rows]
         before, after = self._bounds[rows], self._bounds[rows + 1] - 1
@@ -126,8 +132,11 @@ class GradientLines(Stored):
         starts = self._vertices[steps - 1]
         moves = self._vertices[steps] - starts
         if self._interpolants is None:
-            return starts + shares[:, None] * moves
-        return starts + along(moves, self._interpolants[steps], shares)
+            return self._shown(starts + shares[:, None] * moves)
+        return self._shown(starts + along(moves, self._interpolants[steps], shares))
+
+    def _shown(self, points: Floats) -> Floats:
+        return self._frame.points(points) if self._frame else points
 
     def _run(self, line: int) -> slice:
         if not -len(self) <= operator.index(line) < len(self):
@@ -151,10 +160,12 @@ class GradientLines(Stored):
             "times": self._times,
             "interpolants": self._interpolants,
             "clock": self._clock and (self._clock.flow, self._clock.coefficients),
+            "frame": self._frame and self._frame.exported(),
         }
 
     def _import(self, model: dict[str, Any]) -> None:
         self._bounds, self._vertices = model["bounds"], model["vertices"]
         self._times, self._interpolants = model["times"], model["interpolants"]
-        clock = model["clock"]
+        clock, frame = model["clock"], model.get("frame")
+        self._frame = frame and restored_frame(frame)
         self._clock = clock and CLOCKS[clock[0]](clock[1])

@@ -3,7 +3,8 @@
 A gradient line depends on the metric, and the papers' is the Euclidean one of the user's
 coordinates x. So points move in u = (x − origin) / unit, which keeps every angle and takes out
 the offset and the unit. Errors are measured in the density's standard coordinates, where its
-detail has size 1 in every direction.
+detail has size 1 in every direction. On a sphere, x is the point in space, and a path through a
+period runs on past the wall.
 """
 
 import copy
@@ -18,6 +19,7 @@ from fastms._validation import check_points_for
 from fastms.core import threads
 from fastms.densities.adapter import as_density
 from fastms.densities.frame import Frame
+from fastms.densities.space import on_circles
 from fastms.densities.standard import norms
 from fastms.engines.base import Local
 
@@ -51,6 +53,7 @@ class Rescaled:
 
     def check(self, points: ArrayLike, name: str) -> Floats:
         X = check_points_for(self.original, points, name)
+        self.frame.space.check(X)
         if np.abs(self.frame.to_standard(X)).max() > FARTHEST:
             raise ValueError(f"{name} has a row over {FARTHEST:g} length scales from the density.")
         return X
@@ -64,10 +67,26 @@ class Rescaled:
             )
 
     def from_user(self, points: Floats) -> Floats:
+        if not self.frame.is_flat:
+            return self.shape.vectors(self.frame.to_standard(points))
         return (points - self.frame.origin) / self.unit
 
     def to_user(self, points: Floats) -> Floats:
+        if not self.frame.is_flat:
+            return self.frame.points(self.to_standard(points))
         return points * self.unit + self.frame.origin
+
+    def nearest_images(self, points: Floats, others: Floats) -> Floats:
+        """The other points, moved by whole periods to lie nearest to these."""
+        if not self.frame.folds:
+            return others
+        spans = self.frame.span(self.to_standard(points), self.to_standard(others))
+        return points + self.shape.vectors(spans)
+
+    def embed(self, points: Floats) -> Floats:
+        """For searches of neighbours."""
+        folds = self.frame.folds
+        return on_circles(points, folds.periods * self.shape.axis_scales) if folds else points
 
     def to_standard(self, vectors: Floats) -> Floats:
         return vectors if self._round else self.shape.to_standard(vectors)
@@ -79,7 +98,9 @@ class Rescaled:
     def scales(self, points: Floats) -> Floats:
         """How many standard lengths the length scale is near each point."""
         local_scale = self.standard.local_scale
-        return local_scale(self.to_standard(points) if local_scale.varies else points)
+        return local_scale(
+            self.frame.wrap(self.to_standard(points)) if local_scale.varies else points
+        )
 
     def evaluate(self, points: Floats, order: int) -> Local:
         """The user's log density, with its shift and derivatives in u."""
@@ -103,4 +124,8 @@ class Rescaled:
 
     def overreach(self, points: Floats, shifts: Floats, moves: Floats) -> Floats:
         """Each move over the longest that cannot skip a hill."""
-        return self.standard.overreach(*map(self.to_standard, (points, shifts, moves)))
+        return self.standard.overreach(
+            self.frame.wrap(self.to_standard(points)),
+            self.to_standard(shifts),
+            self.to_standard(moves),
+        )

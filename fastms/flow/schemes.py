@@ -117,6 +117,7 @@ class Walker:
         return moves
 
     def _visit(self, rows: Indices, ends: Floats) -> tuple[Floats, Local]:
+        ends = self.density.frame.lift(ends)  # a sphere's coordinates are the standard ones
         return ends, self.density.evaluate(np.where(np.isnan(ends), self.points[rows], ends), 1)
 
     def _below_mode(self, points: Floats, limits: Floats) -> Mask:

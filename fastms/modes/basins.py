@@ -10,7 +10,7 @@ from fastms._types import Floats, Indices
 from fastms.core import compiled
 from fastms.data.groups import group_weights
 from fastms.data.sample import Sample, as_rows
-from fastms.data.source import HeldSource, Source
+from fastms.data.source import HeldSource, Source, total
 from fastms.densities.estimate import KernelEstimate
 from fastms.densities.standard import StandardDensity
 from fastms.modes.assignment import Assignment, Labeller, looked_up
@@ -93,14 +93,15 @@ class BasinIndex(Uncached):
 
     @cached_property
     def _kdtree(self) -> compiled.KDTree:
-        return compiled.KDTree(np.vstack([self.modes, self.stalls]))
+        return compiled.KDTree(self.density.frame.embed(np.vstack([self.modes, self.stalls])))
 
     def _table(self, candidates: Candidates) -> Indices:
         """A mode that no row reached counts as the nearest that one did."""
         known = np.arange(len(self.modes))
         if len(candidates.points) == len(known):
             return known
-        nearest = compiled.nearest(self._kdtree, candidates.points[len(known) :])[0]
+        fresh = self.density.frame.embed(candidates.points[len(known) :])
+        nearest = compiled.nearest(self._kdtree, fresh)[0]
         return np.append(known, np.append(known, self.owners)[nearest])
 
 
@@ -118,7 +119,7 @@ class Basins(NamedTuple):
 def find_basins(density: StandardDensity, starts: Floats, max_iter: int = MAX_ITER) -> Basins:
     if reduced := density.reduced:
         return _lifted(density, find_basins(reduced.density, reduced.project(starts), max_iter))
-    return _basins(density, HeldSource(as_rows(starts)), max_iter, own=False)
+    return _basins(density, HeldSource(as_rows(density.frame.wrap(starts))), max_iter, own=False)
 
 
 def assign_basins(estimate: KernelEstimate, max_iter: int = MAX_ITER) -> Basins:
@@ -132,7 +133,14 @@ def assign_basins(estimate: KernelEstimate, max_iter: int = MAX_ITER) -> Basins:
         labels, labeller = None, partial(_with_weightless, labeller, basins.index)
     if labels is None:
         labels = source.per_row(labeller, np.int64)
+    if estimate.is_reweighed:
+        of_block = partial(_sizes, estimate, labeller, len(basins.modes))
+        basins = basins._replace(sizes=source.reduce(of_block, total))
     return basins._replace(labels=labels, labeller=labeller)
+
+
+def _sizes(estimate: KernelEstimate, labeller: Labeller, n_modes: int, block: Sample) -> Floats:
+    return group_weights(labeller(block), estimate.masses(block), n_modes)
 
 
 def _assign(

@@ -100,12 +100,12 @@ class Candidates:
         if not len(self.points):
             return np.full(len(points), -1)
         if self._kdtree is None:
-            self._kdtree = compiled.KDTree(self.points, summed=False)
+            self._kdtree = compiled.KDTree(self.frame.embed(self.points), summed=False)
         strict = self.engine.climbs_exactly or self._careful or self.engine.rippled
         strict |= self._curvature_jumps
         share = 0.1 if strict else 0.3
         within = self.engine.unit * share * self.local_scale.greatest
-        nearest, gaps2 = compiled.nearest(self._kdtree, points, within)
+        nearest, gaps2 = compiled.nearest(self._kdtree, self.frame.embed(points), within)
         radii = self.engine.unit * np.maximum(share * (1 - self.rates[nearest]), SAME_MODE)
         if self.local_scale.varies:
             radii *= self.scales[nearest]
@@ -150,15 +150,16 @@ class Candidates:
         for _ in range(MOST_RIMS):
             before = ends[rows]
             ends[rows] = end(end(before - push[rows]) + push[rows])
-            moves = np.linalg.norm(ends[rows] - before, axis=1)
+            moves = np.linalg.norm(self.frame.span(before, ends[rows]), axis=1)
             if not len(rows := rows[moves > SAME_APPROACH * units[rows]]):
                 break
         return ends + push
 
     def _record(self, polished: Ascent, new: Indices) -> None:
         """Make modes of these stationary ends, and label them."""
+        ends = polished.ends[new]
         leaders, groups = self.local_scale.merge_within(
-            polished.ends[new], polished.log_heights[new], SAME_MODE * self.engine.unit
+            self.frame.embed(ends), polished.log_heights[new], SAME_MODE * self.engine.unit, ends
         )
         polished.labels[new] = len(self.points) + groups
         new = new[leaders]

@@ -52,6 +52,8 @@ class Cells:
     def __init__(self, lattice: Lattice, candidates: Candidates) -> None:
         self.lattice, self.trust = lattice, trust_radius(candidates.engine)
         self.max_iter, first = candidates.max_iter, not len(candidates.points)
+        frame = candidates.frame
+        self.confines = frame.radius, frame.folds and frame.folds.walls
         self.corners = np.full(self.lattice.values.size, -1, dtype=np.int32)
         bands = self._bands()
         self.nodes = np.concatenate(bands)
@@ -126,7 +128,7 @@ class Cells:
         lattice = self.lattice
         arguments = lattice.bricks, lattice.values, lattice.limits(ROUGHEST_STEP), self.corners
         labels, steps = compiled.climb_lattice(
-            *arguments, points, self.trust, self.max_iter, lattice.profile
+            *arguments, points, self.trust, self.max_iter, lattice.profile, *self.confines
         )
         return labels, int(steps.max(initial=0)), not (steps[labels < 0] == self.max_iter).any()
 

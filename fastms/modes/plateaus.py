@@ -9,6 +9,7 @@ import numpy as np
 from fastms._types import Floats, Indices
 from fastms.core import compiled
 from fastms.data.groups import group_means
+from fastms.densities.standard import norms
 from fastms.engines.base import Engine
 from fastms.engines.sums import reciprocal
 from fastms.modes.candidates import Candidates
@@ -55,17 +56,18 @@ def _level_pairs(candidates: Candidates) -> Indices:
     if not len(flat := _maybe_flat(candidates)):
         return np.empty((0, 2), np.int64)
     engine, points, heights = candidates.engine, candidates.points, candidates.log_heights
+    frame = candidates.frame
     # Crowds of ends would hide the gaps between them, so a thinned set is linked as well.
     leaders, crowds = candidates.local_scale.merge_within(points[flat], heights[flat], engine.unit)
     thinned, units = flat[leaders], engine.unit * candidates.scales
-    near = [rows[_near_pairs(points[rows], units[rows])] for rows in (flat, thinned)]
+    near = [rows[_near_pairs(frame.embed(points[rows]), units[rows])] for rows in (flat, thinned)]
     pairs = np.vstack([*near, np.column_stack([flat, thinned[crowds]])[flat != thinned[crowds]]])
     pairs = pairs[np.abs(np.diff(heights[pairs])[:, 0]) <= _slack(engine)]
-    chords = candidates.frame.span(points[pairs[:, 0]], points[pairs[:, 1]])
-    between = candidates.frame.advance(points[pairs[:, 0]], SECTION * chords)
+    chords = frame.span(points[pairs[:, 0]], points[pairs[:, 1]])
+    between = frame.advance(points[pairs[:, 0]], SECTION * chords)
     ridge, ridge_heights = _ridge(candidates, between.copy(), _directions(chords))
     # A chord across the valley between two ridges would slide back up to the first.
-    close = np.linalg.norm(ridge - between, axis=1) <= MOST_DEVIATION * units[pairs].min(axis=1)
+    close = norms(frame.span(between, ridge)) <= MOST_DEVIATION * units[pairs].min(axis=1)
     return pairs[close & (np.abs(ridge_heights - heights[pairs].mean(axis=1)) <= _slack(engine))]
 
 

@@ -63,7 +63,7 @@ def _points(model: ModalClustering, X: ArrayLike | None, most: int) -> tuple[Flo
 
     if X is not None:
         points = check_points_for(model, X)
-        points = points[some(len(points))]
+        points = model.density_.standardised().frame.space.within_limits(points[some(len(points))])
         return points, _clusters(model, points)
     estimate = model.density_.standardised()
     if not estimate.sample:
@@ -82,10 +82,15 @@ def _across(model: ModalClustering, points: Floats, steps: int) -> Floats:
     """Steps from the low corner of the picture to the high one. Far outliers stay outside."""
     low, high = np.quantile(points, [0.01, 0.99], axis=0, method="nearest")
     estimate = model.density_.standardised()
-    margin = 2.5 * estimate.frame.axis_scales * estimate.kernel.deviation(points.shape[1])
+    frame = estimate.frame
+    if frame.space.metric == "cosine":
+        raise ValueError("Directions cannot be drawn in a plane. Fit on their angle with a period.")
+    margin = frame.space.widths(frame.axis_scales, np.median(points, axis=0)[None])[0]
+    margin = 2.5 * margin * estimate.kernel.deviation(points.shape[1])
     reach = high - low + margin
     inside = points[((points >= low - reach) & (points <= high + reach)).all(axis=1)]
-    return np.linspace(inside.min(axis=0) - margin, inside.max(axis=0) + margin, steps)
+    ends = np.array([inside.min(axis=0) - margin, inside.max(axis=0) + margin])
+    return np.linspace(*ends.clip(*frame.space.limits.T), steps)
 
 
 def _colours(labels: Indices) -> Floats:

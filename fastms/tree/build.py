@@ -43,6 +43,7 @@ def cluster_tree(
     density = as_density(density)
     standard = density.standardised()
     X = check_points_for(density, points)
+    standard.frame.space.check(X)
     with threads.limit(n_jobs := getattr(density, "n_jobs", None)):
         source = HeldSource(standard.frame.to_standard(X), check_weights(sample_weight, len(X)))
         found = find_basins(standard, source.held.points)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.core import compiled
-from fastms.engines.local_scale import LocalScale
+from fastms.densities.standard import StandardDensity
 from fastms.modes.graphs import best_of_each, components, highest_forests, pair_keys
 from fastms.tree.landmarks import Landmarks, cells_of
 
@@ -26,16 +26,19 @@ def nearest_pairs(points: Floats, queries: Indices, count: int = NEIGHBOURS) -> 
 
 
 def candidate_pairs(
-    nodes: Landmarks, n_modes: int, log_density: Floats, unit: float, local_scale: LocalScale
+    nodes: Landmarks, n_modes: int, log_density: Floats, density: StandardDensity
 ) -> Indices:
-    """Pairs of rows of `nodes`, whose first rows are the modes. `unit` is the kernel's spread."""
-    points, basins = nodes
+    """Pairs of rows of `nodes`, whose first rows are the modes."""
+    unit, local_scale, frame = density.detail, density.local_scale, density.frame
+    standard, basins = nodes
+    points = frame.embed(standard)
     near = nearest_pairs(points, np.arange(len(points)))
-    units = unit * local_scale(points)
-    pairs, score = crossings(nodes, near, log_density, units)
+    units = unit * local_scale(standard)
+    pairs, score = crossings(Landmarks(points, basins), near, log_density, units)
     # One boundary may have several saddles, so a pair of basins keeps segments that lie apart.
     borders = np.unique(pair_keys(basins[pairs]), return_inverse=True)[1]
-    middles = points[pairs].mean(axis=1)
+    starts, ends = standard[pairs.T]
+    middles = frame.advance(starts, frame.span(starts, ends) / 2)
     apart = best_of_each(cells_of(middles, borders, 2 * unit, local_scale)[1], score)
     best = apart[best_of_each(borders[apart], score[apart], SEGMENTS_A_PAIR)]
     of_modes = nearest_pairs(points[:n_modes], np.arange(n_modes))

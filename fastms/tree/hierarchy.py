@@ -18,6 +18,7 @@ from fastms.densities.stored import restored_density
 from fastms.tree.cuts import Cut, check_cut, cluster_table, without_small_clusters
 from fastms.tree.membership import Membership
 from fastms.tree.merges import Merges, linkage, merge_by_height
+from fastms.tree.polygons import ClusterPolygon, outlines
 from fastms.tree.saddles import highest_saddles
 from fastms.tree.significance import significances
 
@@ -99,7 +100,7 @@ class ClusterTree(Stored):
         with threads.limit(self._n_jobs):
             density, modes = self._density.rough(), self._standard_modes
             scales = density.kernel_scales(modes)
-            return significances(density.log_counts, modes, self._merges, scales)
+            return significances(density.log_counts, modes, self._merges, scales, density.frame)
 
     def cut(
         self,
@@ -157,6 +158,28 @@ class ClusterTree(Stored):
             raise ValueError("level_set needs a level or a log_level.")
         with threads.limit(self._n_jobs):
             return self._membership.labels_above(self._density, self._cut_table(cut), cut.value)
+
+    def polygons(
+        self, level: float | None = None, *, log_level: float | None = None
+    ) -> list[ClusterPolygon]:
+        """In two dimensions, the outline of each cluster of `level_set`, in the order of labels.
+
+        Parameters
+        ----------
+        level, log_level : float, default=None
+            The value of f, or its logarithm. Give one of them.
+
+        Returns
+        -------
+        list of ClusterPolygon
+            In the coordinates of the fit. GeoPandas and GeoJSON read them as features.
+        """
+        cut = check_cut(level=level, log_level=log_level)
+        if cut.by is None:
+            raise ValueError("polygons needs a level or a log_level.")
+        with threads.limit(self._n_jobs):
+            density, table = self._density.rough(), self._cut_table(cut)
+            return outlines(density, self._standard_modes, table, self.log_heights, cut.value)
 
     def to_linkage(self) -> Floats:
         """SciPy's linkage of the modes, at distance 1 − saddle height / the highest height.

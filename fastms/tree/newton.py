@@ -86,7 +86,9 @@ def _subspace_curvature(
     spans = DIFFERENCE * units[:, None, None]
     probes = points[:, None] + spans * basis.swapaxes(1, 2)
     gradients = density.evaluate(probes.reshape(-1, points.shape[1]), 1).gradient
-    images = (gradients.reshape(probes.shape) - local.gradient[:, None]) / spans
+    # As in the Hessian, a way off the space curves down, and so is never taken for the valley's.
+    gradients = gradients.reshape(probes.shape) + (density.frame.lift(probes) - probes)
+    images = (gradients - local.gradient[:, None]) / spans
     small = np.einsum("kai,kib->kab", images, basis)
     curvatures, rotation = np.linalg.eigh((small + small.swapaxes(1, 2)) / 2)
     axes = np.einsum("kia,kab->kib", basis, rotation)

@@ -63,7 +63,7 @@ def _search(density: StandardDensity, modes: Floats, landmarks: Landmarks) -> Sa
     search = _Search(density, modes, landmarks)
     log_density = density.evaluate(search.points, 0).log_density
     nodes = Landmarks(search.points, search.basins)
-    segments = candidate_pairs(nodes, m, log_density, search.unit, density.local_scale)
+    segments = candidate_pairs(nodes, m, log_density, density)
     for rounds_left in reversed(range(ROUNDS)):
         known = len(search.points)
         search.refine(segments)
@@ -133,8 +133,9 @@ class _Search:
         """Segments along the pieces of these edges, and out of the modes found since `known`."""
         frame, segments = self.density.frame, self.segments[unrefined]
         starts, ends = self.points[segments[:, :1]], self.points[segments[:, 1:]]
-        moves = np.linspace(0, 1, PIECES + 1)[:, None] * frame.span(starts, ends)
-        inner = frame.advance(starts, moves).reshape(-1, self.density.d)
+        shares = np.linspace(0, 1, PIECES + 1)[:, None]
+        inner = frame.between(starts, frame.span(starts, ends), shares)[0]
+        inner = inner.reshape(-1, self.density.d)
         # The ends climb again too: a shortcut may have mislabelled a point so near a boundary.
         basins = self._climb(inner)
         new_modes = np.arange(known, len(self.points))
@@ -142,7 +143,7 @@ class _Search:
         pieces = np.column_stack([chain[:, :-1].ravel(), chain[:, 1:].ravel()])
         # The pieces are sampled more finely than the whole was, so they replace it.
         self.edges.log_heights[unrefined] = -np.inf
-        fresh = np.vstack([pieces, nearest_pairs(self.points, new_modes)])
+        fresh = np.vstack([pieces, nearest_pairs(frame.embed(self.points), new_modes)])
         ends = self.basins[fresh]
         return fresh[(ends[:, 0] != ends[:, 1]) & (ends.min(axis=1) >= 0)]
 
@@ -201,7 +202,8 @@ class _Search:
         return numbers[unknown]
 
     def _nearest_modes(self, points: Floats) -> tuple[Indices, Floats]:
-        numbers, squared = compiled.nearest(compiled.KDTree(self.modes), points)
+        embed = self.density.frame.embed
+        numbers, squared = compiled.nearest(compiled.KDTree(embed(self.modes)), embed(points))
         return numbers, np.sqrt(squared)
 
     def _add_points(self, points: Floats, basins: Indices) -> Indices:

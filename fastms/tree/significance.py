@@ -20,6 +20,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastms._types import Floats
+from fastms.densities.frame import Frame
 from fastms.tree.merges import Merges
 
 # From points to the rows log S and log V, and the kernel's standard deviation.
@@ -30,17 +31,25 @@ DEEPEST_FALL = 50
 
 
 def significances(
-    counts: Counts, modes: Floats, merges: Merges, scales: float | Floats = 1.0
+    counts: Counts,
+    modes: Floats,
+    merges: Merges,
+    scales: float | Floats = 1.0,
+    frame: Frame | None = None,
 ) -> Floats:
     """`scales` are those of the kernels at the modes."""
     m, d = modes.shape
+    frame = frame or Frame.identity(d)
     children = np.flatnonzero(merges.parents >= 0)
     saddles = merges.saddles[children]
     logs, deviation = counts(np.vstack([modes, saddles]))
     at_saddles, squared_spans = np.full((2, m), -np.inf), np.full(m, np.inf)
     at_saddles[:, children] = logs[:, m:]
-    squared_spans[children] = np.square((saddles - modes[children]) / deviation).sum(axis=1)
-    log_volumes = d * np.log(scales) * np.array([[1], [2]])
+    squared_spans[children] = np.square(frame.span(modes[children], saddles) / deviation).sum(
+        axis=1
+    )
+    # On a sphere, each weight already holds a factor of about its scale.
+    log_volumes = np.log(scales) * np.array([[frame.dimension], [frame.dimension + d]])
     logs, at_saddles = logs[:, :m] + log_volumes, at_saddles + log_volumes
     squared_spans /= scales**2
 

@@ -37,17 +37,16 @@ def lowest_points(
     owners = np.repeat(np.arange(len(starts)), steps + 1)
     firsts = np.cumsum(steps + 1) - (steps + 1)
     times = (np.arange(len(owners)) - firsts[owners]) / steps[owners]
-    samples = frame.advance(starts[owners], times[:, None] * spans[owners])
+    samples = frame.between(starts[owners], spans[owners], times[:, None])[0]
     values = density.evaluate(samples, 0).log_density
     least = np.minimum.reduceat(values, firsts)
     at_least = np.flatnonzero(values == least[owners])
     best = times[at_least[np.searchsorted(at_least, firsts)]]
 
     def probe(rows: np.ndarray, time: Floats) -> Floats:
-        local = density.evaluate(frame.advance(starts[rows], time[:, None] * spans[rows]), 1)
-        return np.array(
-            [time, local.log_density, np.einsum("ij,ij->i", local.gradient, spans[rows])]
-        )
+        points, paces = frame.between(starts[rows], spans[rows], time[:, None])
+        local = density.evaluate(points, 1)
+        return np.array([time, local.log_density, np.einsum("ij,ij->i", local.gradient, paces)])
 
     rows = np.flatnonzero(least > -np.inf)
     if len(rows):
@@ -66,7 +65,7 @@ def lowest_points(
             right[0] - left[0] > max(1e-12 / 2**halvings, 1e-16)
         )
         rows, time, left, right = rows[going], time[going], left[:, going], right[:, going]
-    return Valleys(frame.advance(starts, best[:, None] * spans), least)
+    return Valleys(frame.between(starts, spans, best[:, None])[0], least)
 
 
 def _where_tangents_meet(left: Floats, right: Floats) -> tuple[Floats, Floats]:

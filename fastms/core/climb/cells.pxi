@@ -1,7 +1,7 @@
 # Basins on the lattice: a cell whose corners share a label gives that label to what enters it.
 #
 # A corner's label is stored at the first node that its cell touches; -1 is no label yet.
-# Requires: base, lattice/bricks, lattice/interpolate, steps
+# Requires: base, lattice/bricks, lattice/interpolate, spaces, steps
 
 cdef struct CellJob:
     Spline spline
@@ -14,6 +14,7 @@ cdef struct CellJob:
     Size m, max_steps, rows_per_task, n_counts
     double trust
     const double* profile  # the sum of w g, if the kernels differ in width
+    Confines space
 
 
 cdef inline Size shared_label(const int32_t* corner, Size d) noexcept nogil:
@@ -38,6 +39,9 @@ cdef inline void climb_cells(CellJob* job, Size first, Size end, Size d) noexcep
     cdef Size i, k, row, node, n_going, n_active = end - first, step = 0
     cdef double length2, rate, variance
     cdef bint trusted
+    cdef bint confined = job.space.radius != 0 or job.space.walls != NULL
+    for i in range(first, end if confined else first):
+        confine(job.points + i * d, &job.space, d)
     memcpy(points, job.points + first * d, 8 * n_active * d)
     for i in range(n_active):
         rows[i], slow[i] = first + i, False
@@ -64,6 +68,11 @@ cdef inline void climb_cells(CellJob* job, Size first, Size end, Size d) noexcep
                     found.gradient[k] *= variance
                 for k in range(d * d if slow[i] else 0):
                     found.hessian[k] *= variance
+            if trusted and job.space.radius:
+                step_on_sphere(
+                    &found.gradient[0], &found.hessian[0] if slow[i] else NULL,
+                    job.points + row * d, job.space.radius, d,
+                )
             length2, rate = dot(&found.gradient[0], &found.gradient[0], d), 1
             if not trusted or length2 < 1e-22:
                 continue
@@ -71,6 +80,9 @@ cdef inline void climb_cells(CellJob* job, Size first, Size end, Size d) noexcep
                 rate = extrapolate(&found.gradient[0], &found.hessian[0], d, job.trust)
             for k in range(d):
                 job.points[row * d + k] += found.gradient[k]
+            if confined:
+                confine(job.points + row * d, &job.space, d)
+            for k in range(d):
                 points[n_going * d + k] = job.points[row * d + k]
             rows[n_going], slow[n_going] = row, 4 * length2 < job.trust * job.trust
             n_going += rate == 1 or dot(&found.gradient[0], &found.gradient[0], d) > 1e-7
@@ -97,6 +109,8 @@ def climb_lattice(
     double trust,
     Size max_steps,
     const double[:, ::1] profile=None,
+    double radius=0,
+    const double[:, ::1] walls=None,
 ):
     """Move `points` until each enters a labelled cell. Return the labels and the steps taken.
 
@@ -110,8 +124,12 @@ def climb_lattice(
         job = CellJob(
             spline_of(bricks, values, d, limits), &corners[0], &points[0, 0],
             <int64_t*>address(labels), <int32_t*>address(steps), NULL, NULL, m, max_steps, BATCH,
-            0, trust, NULL,
+            0, trust, NULL, Confines(radius, NULL),
         )
+        if walls is not None:
+            if walls.shape[0] != d or walls.shape[1] != 3:
+                raise ValueError("walls must have three values for each axis")
+            job.space.walls = &walls[0, 0]
         if profile is not None:
             job.profile = spline_of(bricks, profile, d, limits).values
         run(climb_cells_task, &job, vectors_for(m, BATCH), 200.0 * m * d * d)

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastms._types import Floats
 from fastms.core import compiled, tuning
+from fastms.data.folds import Folds
 from fastms.data.rows import Rows
 from fastms.data.sample import Sample
 from fastms.engines.costs import Survey
@@ -23,11 +24,12 @@ class SummaryEngine(KDTreeEngine):
 
     is_approximate = True
 
-    def __init__(self, stored: dict[str, Any]) -> None:
+    def __init__(self, stored: dict[str, Any], folds: Folds | None = None) -> None:
         self._stored, self._kept = stored, Sample(stored["points"], stored["weights"])
         self._boxes = stored["boxes"] and BoxLevels(*stored["boxes"])
         both = Sample.joined([self._kept, self._boxes.means]) if self._boxes else self._kept
         super().__init__(Rows.of(both.points, both.weights), GAUSSIAN, False, self.survey.n)
+        self.rows.folds = folds
 
     @property
     def survey(self) -> Survey:  # type: ignore[override]
@@ -39,11 +41,11 @@ class SummaryEngine(KDTreeEngine):
     def exported(self) -> dict[str, Any]:
         return self._stored
 
-    def sums(
-        self, queries: Floats, order: int, tolerance: float, log_floors: Floats | None = None
+    def _plain_sums(
+        self, queries: Floats, order: int, tolerance: float, log_floors: Floats | None
     ) -> Sums:
         if not self._boxes or not len(queries):
-            return super().sums(queries, order, tolerance)
+            return super()._plain_sums(queries, order, tolerance, None)
         arguments = queries, GAUSSIAN, order, tolerance
         kept = [sum_over(self._kept, *arguments)] if self._kept.n else []
         rough = add_sums([*kept, sum_over(self._boxes.means, *arguments)])
@@ -52,6 +54,10 @@ class SummaryEngine(KDTreeEngine):
         whole = add_sums([*kept, own])
         sums = rough._replace(kernel=whole.kernel, first=whole.first, second=whole.second)
         unsure = boxed.error > tuning.APPROXIMATION_TOLERANCE * sums.kernel
+        if log_floors is not None:
+            with np.errstate(divide="ignore"):
+                log_errors = np.log(boxed.error / tuning.APPROXIMATION_TOLERANCE)
+            unsure &= log_errors - sums.nearest / 2 > log_floors
         if self.strict and unsure.any():
             raise self._refusal(queries[unsure])
         missed = boxed.error >= ROUGH_ERROR * sums.kernel

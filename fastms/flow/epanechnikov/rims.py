@@ -37,6 +37,11 @@ WIDEST_SCALE = 1e3  # the rim of a narrow kernel is placed to 1e-11 times the sq
 
 class RimTracer:
     def __init__(self, density: Rescaled) -> None:
+        if not density.frame.is_flat:
+            raise ValueError(
+                "The exact flows of an Epanechnikov estimate need flat space, with no metric, "
+                "period or bounds. Use flow='mean_shift', or the biweight kernel."
+            )
         estimate = cast(KernelEstimate, density.standard)  # no other density has kinks
         self.density, sample = density, estimate.engines.kdtree.distinct()
         self._log_normaliser = estimate.log_normaliser + density.frame.log_volume

@@ -37,13 +37,16 @@ class Components:
         tall = np.flatnonzero(self._heights >= lowest.min())
         if not len(tall):
             return found
-        near = compiled.neighbours(compiled.KDTree(self._modes[tall]), points, N_NEIGHBOURS)[0]
+        embed = self.density.embed
+        kdtree = compiled.KDTree(embed(self._modes[tall]))
+        near = compiled.neighbours(kdtree, embed(points), N_NEIGHBOURS)[0]
         modes = np.hstack([tops, tall[near]])
         wanted = (self._heights[modes] >= lowest) & (self._highest(modes, floors) == tops)
         wanted[:, 1:] &= modes[:, 1:] != tops
         places = wanted.cumsum(axis=1) - 1
         at, columns = np.nonzero(wanted & (places <= KEPT_MODES))
-        found[at, places[at, columns]] = self._modes[modes[at, columns]]
+        chosen = self._modes[modes[at, columns]]
+        found[at, places[at, columns]] = self.density.nearest_images(points[at], chosen)
         return found
 
     def connected(self, points: Floats, others: Floats, floors: Floats) -> Mask:
@@ -91,6 +94,7 @@ class Components:
             return np.fmax(heights.min(axis=1) - np.abs(np.diff(heights)).max(axis=1), -np.inf)
 
     def _build(self, climbers: Floats) -> None:
+        climbers = self.density.frame.wrap(climbers)
         found = find_basins(self.density.standard, climbers)
         if not len(found.modes):
             raise ValueError("The density is 0 at every point and all around them.")

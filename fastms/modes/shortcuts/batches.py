@@ -129,7 +129,12 @@ class Batches:
             )
             cache = TrajectoryCache(points[few], modes[few], engine)
             self.subsamples = validated_subsamples(
-                engine, cache, self.validation, starts[checked], weights[checked]
+                engine,
+                self.candidates.frame,
+                cache,
+                self.validation,
+                starts[checked],
+                weights[checked],
             )
         return rows
 

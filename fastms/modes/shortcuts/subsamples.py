@@ -10,7 +10,8 @@ import numpy as np
 from fastms._types import Floats, Indices
 from fastms.core import tuning
 from fastms.data.sample import Sample, drawn_weights
-from fastms.densities.standard import dots
+from fastms.densities.frame import Frame
+from fastms.densities.standard import dots, norms
 from fastms.engines.base import Engine
 from fastms.engines.kernels import GAUSSIAN
 from fastms.engines.sums import sum_over
@@ -31,7 +32,10 @@ LEAST_NEIGHBOURS = 6.0  # effective; with fewer, the standard error itself is un
 class SubsampledShift:
     """Steps on `sample`, which is the density's rows drawn with `share` of their weights."""
 
-    def __init__(self, sample: Sample, share: float, cache: TrajectoryCache, rule: Rule) -> None:
+    def __init__(
+        self, sample: Sample, share: float, frame: Frame, cache: TrajectoryCache, rule: Rule
+    ) -> None:
+        self.frame = frame
         self.sample, self.share, self.cache, self.rule = sample, share, cache, rule
         self.usual_spread: float | None = None  # learnt from the first batch, the validation sample
 
@@ -45,7 +49,10 @@ class SubsampledShift:
         drawn, points = drawn_weights(starts, own), starts
         for _ in range(MOST_STEPS):
             points, stretch, noise = self._step(points, starts, own[rows], drawn[rows])
-            errors[rows] = error = np.hypot(stretch * errors[rows], noise)
+            error = np.hypot(stretch * errors[rows], noise)
+            if self.frame.radius:  # the way out to the sphere magnifies it
+                error *= self.frame.radius / np.maximum(norms(points), 1e-100)
+            points, errors[rows] = self.frame.wrap(points), error
             found, gaps, other_gaps = self.cache.look(points, self.rule.reach, 1e6)
             sure = self.rule.allows(gaps, other_gaps) & (other_gaps - gaps >= margin * error)
             labels[rows[sure]] = found[sure]
@@ -88,13 +95,18 @@ class SubsampledShift:
 
 
 def validated_subsamples(
-    engine: Engine, cache: TrajectoryCache, validation: Paths, starts: Floats, own_weights: Floats
+    engine: Engine,
+    frame: Frame,
+    cache: TrajectoryCache,
+    validation: Paths,
+    starts: Floats,
+    own_weights: Floats,
 ) -> list[SubsampledShift]:
     """Those that label enough of the validation sample, and rightly. The smallest comes first."""
     rule = cache.validated_rule(validation)
     chosen, left, errors = [], np.arange(len(starts)), 0
     for sample, share in engine.subsamples() if rule.saving else ():
-        subsampled = SubsampledShift(sample, share, cache, rule)
+        subsampled = SubsampledShift(sample, share, frame, cache, rule)
         found = subsampled.labels(starts[left], own_weights[left], VALIDATED_MARGIN)
         sure = found >= 0
         fresh_errors = int(np.count_nonzero(sure & (found != validation.labels[left])))
