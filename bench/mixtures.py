@@ -50,8 +50,8 @@ def unequal_widths(d, rng):
 def draw(mixture, n, rng):
     k, d = mixture.means.shape
     covariances = np.asarray(mixture.covariances)
-    if covariances.ndim == 1:
-        covariances = covariances[:, None, None] * np.eye(d)
+    if covariances.ndim < 3:
+        covariances = covariances.reshape(k, -1, 1) * np.eye(d)
     which = rng.choice(k, n, p=mixture.weights)
     offsets = np.einsum("nij,nj->ni", np.linalg.cholesky(covariances)[which], rng.normal(size=(n, d)))
     return mixture.means[which] + offsets
