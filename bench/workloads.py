@@ -76,6 +76,11 @@ def localisations() -> tuple[np.ndarray, np.ndarray]:
     return data["X"].astype(float), 5 * data["sigma_xy"].astype(float)
 
 
+def cities() -> np.ndarray:
+    """The 234,908 places of GeoNames, as longitudes and latitudes."""
+    return _public("real/geo_cities500")["X"][:, ::-1].astype(float, order="C")
+
+
 def _public(name: str) -> np.lib.npyio.NpzFile:
     if "FASTMS_DATA" not in os.environ:
         pytest.skip("FASTMS_DATA is not set")

@@ -1,6 +1,7 @@
 from fastms import plot
 from fastms._config import __version__, show_config
 from fastms._patch import patch_sklearn, unpatch_sklearn
+from fastms.bandwidth.adaptive import AdaptiveBandwidth
 from fastms.densities.mixture import MixtureDensity
 from fastms.densities.protocol import Density
 from fastms.engines.base import Local
@@ -13,9 +14,12 @@ from fastms.flow.levels import climb_to_level, project_to_level
 from fastms.flow.lines import GradientLines
 from fastms.selection import select_bandwidth
 from fastms.tree import ClusterTree, cluster_tree
+from fastms.tree.polygons import ClusterPolygon
 
 __all__ = [
+    "AdaptiveBandwidth",
     "BlurringMeanShift",
+    "ClusterPolygon",
     "ClusterTree",
     "Density",
     "GradientLines",

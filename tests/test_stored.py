@@ -21,6 +21,7 @@ from tests.stored import examples
 
 FOLDER = Path(__file__).with_name("stored")
 PUBLIC = [*ESTIMATORS, fastms.ClusterTree, fastms.GradientLines, fastms.MixtureDensity]
+PUBLIC += [fastms.AdaptiveBandwidth, fastms.ClusterPolygon]
 PYTHONS_OWN = [getattr, object, SimpleNamespace]
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -101,6 +102,19 @@ def test_tree_of_a_memory_map_is_stored_as_a_plain_tree(tmp_path, monkeypatch):
 def test_gradient_lines_name_nothing_internal(flow):
     lines = fastms.gradient_lines(fastms.MixtureDensity([1], [0], [1]), [[1.0], [2.0]], flow)
     assert_array_equal(loaded(pickle.dumps(lines)).at(0.05), lines.at(0.05))
+
+
+@pytest.mark.parametrize("space", [{"metric": "geographic"}, {"period": [5, None]}])
+def test_other_spaces_and_their_results_name_nothing_internal(space):
+    X = mixture(200, 2)
+    model = fastms.ModalClustering("adaptive", **space).fit(X)
+    polygon = model.tree_.polygons(model.tree_.heights[0] / 2)[0]
+    lines = fastms.gradient_lines(model.density_, X[:2], "log_gradient")
+    copies = loaded(pickle.dumps((model, model.tree_, polygon, lines)))
+    assert_array_equal(copies[0].density_.hessian(X), model.density_.hessian(X))
+    assert_array_equal(copies[1].significances, model.tree_.significances)
+    assert copies[2].__geo_interface__ == polygon.__geo_interface__
+    assert_array_equal(copies[3].curve(0), lines.curve(0))
 
 
 def test_stored_clustering_can_still_be_cut():

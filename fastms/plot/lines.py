@@ -68,10 +68,19 @@ def lines(
         curves = [np.column_stack([curve, density.density(curve)]) for curve in curves]
         ax.set(xlabel="feature 0", ylabel="density")
     stepped = all(len(c) == lines.n_steps[r] + 1 for r, c in zip(rows, curves, strict=True))
+    if lines._frame:
+        periods = np.append(lines._frame.space.periods[columns], [0] * (d == 1))
+        curves = [_broken(curve, periods) for curve in curves]
     _draw_curves(ax, curves, _colours(lines, rows), lines.converged[rows], stepped)
     if density is not None:
         _draw_density(ax, density, columns, levels)
     return ax
+
+
+def _broken(curve: Floats, periods: Floats) -> Floats:
+    """With a gap wherever it passes the end of a period."""
+    jumps = (np.abs(np.diff(curve, axis=0)) > periods / 2) & (periods > 0)
+    return np.insert(curve, 1 + np.flatnonzero(jumps.any(axis=1)), np.nan, axis=0)
 
 
 def _check_plane(features: Any, d: int, density: Any) -> list[int]:
@@ -127,6 +136,8 @@ def _draw_density(ax: Axes, density: Any, columns: list[int], levels: Any) -> No
         ax.plot(xs, density.density(xs[:, None]), color="0.6", linewidth=1, zorder=1)
         return
     grid = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2)[:, columns]
+    if (space := density.standardised().frame.space).radius:
+        grid = space.within_limits(grid)  # the view may reach past a pole
     heights = density.density(grid).reshape(GRID, GRID)
     if np.ndim(levels) == 0:
         levels = np.linspace(0, heights.max(), check_count("levels", levels, 1) + 2)[1:-1]

@@ -18,7 +18,7 @@ every_ks_file = pytest.mark.parametrize("name", ["faithful", "iris3", "crabs"])
 @every_ks_file
 def test_normal_scale_rule_is_that_of_ks(name):
     ks = public(f"ks/{name}")
-    assert_allclose(KernelDensity().fit(ks["X"]).bandwidth_, ks["H_normal"], rtol=1e-10)
+    assert_allclose(KernelDensity("normal").fit(ks["X"]).bandwidth_, ks["H_normal"], rtol=1e-10)
 
 
 @every_ks_file
