@@ -53,7 +53,9 @@ def draw(mixture, n, rng):
     if covariances.ndim < 3:
         covariances = covariances.reshape(k, -1, 1) * np.eye(d)
     which = rng.choice(k, n, p=mixture.weights)
-    offsets = np.einsum("nij,nj->ni", np.linalg.cholesky(covariances)[which], rng.normal(size=(n, d)))
+    offsets = np.einsum(
+        "nij,nj->ni", np.linalg.cholesky(covariances)[which], rng.normal(size=(n, d))
+    )
     return mixture.means[which] + offsets
 
 

@@ -39,7 +39,9 @@ def test_marron_and_wand(row, pytestconfig, n, repeats, rule):
 @pytest.mark.parametrize(("d", "shape"), [(2, 200), (3, 80)])
 def test_unequal_widths(row, pytestconfig, d, shape, n, rule):
     rng = np.random.default_rng(pytestconfig.option.seed)
-    cases = [(each := mixtures.unequal_widths(d, rng), mixtures.draw(each, n, rng)) for _ in range(4)]
+    cases = [
+        (each := mixtures.unequal_widths(d, rng), mixtures.draw(each, n, rng)) for _ in range(4)
+    ]
     ours = row.time(
         f'4 mixtures of unequal widths, {n:,} × {d}, `"{rule}"`',
         lambda: [error(*case, rule, shape, 6) for case in cases],
@@ -53,7 +55,10 @@ def test_unequal_widths(row, pytestconfig, d, shape, n, rule):
 def test_grid_beside_kdepy(row, load, d):
     X, _, sigma = load("blobs-1e6x2")
     X = np.ascontiguousarray(X[:, :d])
-    row.time(f"blobs-1e6x{d}, the default rule and `grid(1024)`", lambda: fastms.KernelDensity().fit(X).grid(1024))
+    row.time(
+        f"blobs-1e6x{d}, the default rule and `grid(1024)`",
+        lambda: fastms.KernelDensity().fit(X).grid(1024),
+    )
 
     def kdepy():
         from KDEpy import FFTKDE
@@ -78,7 +83,9 @@ def test_cities_beside_the_plane(row, call):
     row.peer("fastms, on the plane", partial(call, X, np.degrees(15 / EARTH_RADIUS)), target=0.5)
 
 
-@pytest.mark.parametrize(("call", "walls"), [(cluster, "period"), (fit_and_ask, "period"), (fit_and_ask, "bounds")])
+@pytest.mark.parametrize(
+    ("call", "walls"), [(cluster, "period"), (fit_and_ask, "period"), (fit_and_ask, "bounds")]
+)
 def test_walls_beside_the_plane(row, load, call, walls):
     X, _, sigma = load("blobs-1e6x2")
     low, high = np.quantile(X, [0.02, 0.98], axis=0)

@@ -34,6 +34,7 @@ class Engines:
     def choose(self, n_queries: int, climbs: bool = False) -> KDTreeEngine | LatticeEngine:
         """The cheapest engine for that many evaluations, or for that many `climbs`."""
         kdtree, n = self.kdtree, self.kdtree.n
+        n_queries = int(n_queries * kdtree.rows.crowding)  # a k-d tree is asked at each image too
         few_rows = tuning.SMALL_CLIMB_ROWS if climbs else tuning.SMALL_ROWS
         if not self._may_spread or (n <= few_rows and n_queries * n <= tuning.SMALL_PAIRS):
             return kdtree

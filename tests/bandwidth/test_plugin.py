@@ -95,13 +95,17 @@ def test_rules_do_not_see_a_seam(rule):
     on_pole = to_degrees(from_degrees(X)[:, ::-1])
     assert_allclose(select_bandwidth(on_pole, rule, metric="geographic"), on_equator, rtol=0.05)
     flat = np.asarray(select_bandwidth(np.radians(X) * RADIUS, rule))
-    assert_allclose(on_equator, np.mean(np.diag(flat) ** 0.5 if flat.ndim == 2 else flat), rtol=0.05)
+    assert_allclose(
+        on_equator, np.mean(np.diag(flat) ** 0.5 if flat.ndim == 2 else flat), rtol=0.05
+    )
 
 
 def test_adaptive_beats_one_bandwidth_on_a_peak_with_wide_tails():
     X = normal(20_000, 1) * np.resize([1, 1, 0.1], (20_000, 1))
     plugin, adaptive = (
-        squared_error(KernelDensity(rule).fit(X), lambda x: (2 * norm.pdf(x) + norm.pdf(x, 0, 0.1)) / 3, -6, 6)
+        squared_error(
+            KernelDensity(rule).fit(X), lambda x: (2 * norm.pdf(x) + norm.pdf(x, 0, 0.1)) / 3, -6, 6
+        )
         for rule in ("plugin", "adaptive")
     )
     assert adaptive < 0.8 * plugin

@@ -91,5 +91,8 @@ def between_walls(X, Q, h, kernel="gaussian", weights=None, scales=None, turns=1
     weights, scales = (None if a is None else np.tile(a, count) for a in (weights, scales))
     found = reference.values(rows, Q, h, kernel, weights, scales)
     return reference.Values(
-        found.log_density + np.log(count), count * found.gradient, count * found.hessian, found.shift
+        found.log_density + np.log(count),
+        count * found.gradient,
+        count * found.hessian,
+        found.shift,
     )

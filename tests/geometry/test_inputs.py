@@ -49,7 +49,9 @@ def test_queries_are_checked_too():
     with pytest.raises(ValueError, match="SciPy's"):
         kde.density(np.zeros((2, 5)))
     with pytest.raises(ValueError, match="flat space"):
-        fastms.gradient_lines(KernelDensity(1, "epanechnikov", period=[3, 3]).fit(PLANE), PLANE, "gradient")
+        fastms.gradient_lines(
+            KernelDensity(1, "epanechnikov", period=[3, 3]).fit(PLANE), PLANE, "gradient"
+        )
 
 
 def test_swapped_columns_are_told_by_their_names():
@@ -86,5 +88,7 @@ def test_blocks_and_pickles_give_the_model_of_the_array(source, options, tmp_pat
     assert_allclose(found.density_.leave_one_out(), expected.density_.leave_one_out(), 0, 2e-4)
     assert_allclose(found.density_.sample(50, 0), expected.density_.sample(50, 0), atol=1e-3)
     for model in found, pickle.loads(pickle.dumps(found)), pickle.loads(pickle.dumps(expected)):
-        assert_allclose(model.density_.score_samples(X), expected.density_.score_samples(X), 0, 2e-4)
+        assert_allclose(
+            model.density_.score_samples(X), expected.density_.score_samples(X), 0, 2e-4
+        )
         assert_array_equal(model.predict(X[:100]), expected.labels_[:100])

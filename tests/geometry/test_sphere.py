@@ -18,13 +18,17 @@ def everywhere(n):
 
 @pytest.mark.parametrize("scaled", [False, True])
 @pytest.mark.parametrize("kernel", POWERS)
-@pytest.mark.parametrize(("n", "km", "exact"), [(300, 9000, True), (300, 200, True), (30_000, 400, False)])
+@pytest.mark.parametrize(
+    ("n", "km", "exact"), [(300, 9000, True), (300, 200, True), (30_000, 400, False)]
+)
 def test_geographic_density_is_the_direct_sum(n, km, exact, kernel, scaled):
     rng, X = np.random.default_rng(0), places(n)
     weights, scales = rng.random(n), rng.choice([1, 1.3, 2.5], n) if scaled else None
     Q = np.vstack([X[:500], everywhere(200)])
     kde = KernelDensity(km, kernel, exact, metric="geographic").fit(X, None, weights, scales)
-    expected = direct.on_sphere(from_degrees(X), from_degrees(Q), km / RADIUS, kernel, weights, scales)
+    expected = direct.on_sphere(
+        from_degrees(X), from_degrees(Q), km / RADIUS, kernel, weights, scales
+    )
     assert_allclose(kde.score_samples(Q), expected - 2 * np.log(RADIUS), 0, 1e-9 if exact else 1e-4)
 
 
@@ -33,14 +37,18 @@ def test_cosine_density_is_the_direct_sum_whatever_the_lengths(d, h):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, d)) + 1
     kde = KernelDensity(h, metric="cosine").fit(X * 10 ** rng.uniform(-200, 200, (200, 1)))
-    assert_allclose(kde.score_samples(X + 0.1), direct.on_sphere(unit(X), unit(X + 0.1), h), 0, 1e-8)
+    assert_allclose(
+        kde.score_samples(X + 0.1), direct.on_sphere(unit(X), unit(X + 0.1), h), 0, 1e-8
+    )
 
 
 def test_haversine_is_geographic_in_radians_with_latitude_first():
     X = places(200)
     on_earth = KernelDensity(300, metric="geographic").fit(X).density(X)
     R = np.radians(X[:, ::-1])
-    assert_allclose(KernelDensity(300 / RADIUS, metric="haversine").fit(R).density(R), on_earth * RADIUS**2)
+    assert_allclose(
+        KernelDensity(300 / RADIUS, metric="haversine").fit(R).density(R), on_earth * RADIUS**2
+    )
 
 
 @pytest.mark.parametrize("metric", ["geographic", "haversine", "cosine"])
@@ -62,7 +70,10 @@ def test_derivatives_are_by_the_users_coordinates(metric):
 @pytest.mark.parametrize(
     ("n", "km", "kernel", "scaled"),
     [
-        *((n, km, "gaussian", False) for n, km in [(200, 150), (4000, 60), (20_000, 200), (20_000, 3000)]),
+        *(
+            (n, km, "gaussian", False)
+            for n, km in [(200, 150), (4000, 60), (20_000, 200), (20_000, 3000)]
+        ),
         (4000, 150, "gaussian", True),
         (2000, 500, "biweight", False),
         (2000, 500, "epanechnikov", False),
@@ -99,25 +110,38 @@ def test_cosine_clusters_and_their_saddles_lie_on_the_sphere(d):
     saddle = model.tree_.saddles[1:]
     assert_allclose(np.linalg.norm(saddle), 1)
     assert abs(saddle @ centre.T) < 0.1
-    assert_allclose(model.tree_.log_saddle_heights[1:], direct.on_sphere(unit(X), saddle, 0.3), atol=1e-6)
+    assert_allclose(
+        model.tree_.log_saddle_heights[1:], direct.on_sphere(unit(X), saddle, 0.3), atol=1e-6
+    )
 
 
 def test_a_saddle_on_the_date_line_is_stationary():
-    model = ModalClustering(150, metric="geographic").fit([[178, 60], [-176, 60.0]] * np.array([1, 1]))
+    model = ModalClustering(150, metric="geographic").fit(
+        [[178, 60], [-176, 60.0]] * np.array([1, 1])
+    )
     assert_allclose(model.tree_.saddles[1, 0], -179, atol=1e-5)
     assert_allclose(model.density_.shift(model.tree_.saddles[1:]), 0, atol=1e-6)
 
 
 @pytest.mark.parametrize(
     ("flow", "step"),
-    [("mean_shift", None), ("log_gradient", None), ("gradient", None), ("level", None), ("log_gradient", 1e4), ("projection", 3e-8)],
+    [
+        ("mean_shift", None),
+        ("log_gradient", None),
+        ("gradient", None),
+        ("level", None),
+        ("log_gradient", 1e4),
+        ("projection", 3e-8),
+    ],
 )
 def test_lines_end_at_the_modes(flow, step):
     X = places(200, 0.02)
     model = ModalClustering(250, metric="geographic").fit(X)
     lines = fastms.gradient_lines(model.density_, X[:12], flow, step)
     lines = pickle.loads(pickle.dumps(lines))
-    assert_allclose(from_degrees(lines.ends), from_degrees(model.modes_[model.basins_[:12]]), atol=1e-6)
+    assert_allclose(
+        from_degrees(lines.ends), from_degrees(model.modes_[model.basins_[:12]]), atol=1e-6
+    )
     assert_allclose(lines.at(0), X[:12])
     for line in range(12):
         assert (np.diff(model.density_.score_samples(lines.curve(line))) > -1e-7).all()

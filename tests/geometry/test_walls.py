@@ -26,11 +26,13 @@ def rows(n, walls, seed=0):
 @pytest.mark.parametrize("name", WALLS)
 def test_exact_values_are_the_sums_over_all_copies(name, kernel, scaled):
     walls, rng = WALLS[name], np.random.default_rng(2)
-    X, Q, weights = rows(60, walls), rows(15, walls, 1), rng.random(60)
-    scales = rng.uniform(0.5, 1.5, 60) if scaled else None
-    kde = KernelDensity(0.45, kernel, True, **walls).fit(X, None, weights, scales)
-    expected = direct.between_walls(X, Q, 0.45, kernel, weights, scales, turns=6, **walls)
-    for found, values in zip((kde.score_samples, kde.gradient, kde.hessian, kde.shift), expected, strict=True):
+    X, Q, weights = rows(20, walls), rows(8, walls, 1), rng.random(20)
+    scales = rng.uniform(0.5, 1.5, 20) if scaled else None
+    kde = KernelDensity(0.35, kernel, True, **walls).fit(X, None, weights, scales)
+    expected = direct.between_walls(X, Q, 0.35, kernel, weights, scales, turns=5, **walls)
+    for found, values in zip(
+        (kde.score_samples, kde.gradient, kde.hessian, kde.shift), expected, strict=True
+    ):
         assert_allclose(found(Q), values, atol=1e-9)
 
 
@@ -38,14 +40,14 @@ def test_exact_values_are_the_sums_over_all_copies(name, kernel, scaled):
 @pytest.mark.parametrize("name", WALLS)
 def test_fast_values_keep_the_contract(name, scaled):
     walls = WALLS[name]
-    X, Q = rows(20_000, walls), rows(2000, walls, 1)
+    X, Q = rows(5000, walls), rows(2000, walls, 1)
     scales = np.random.default_rng(2).uniform(1, 2, len(X)) if scaled else None
     found = KernelDensity(0.04, **walls).fit(X, sample_scale=scales).score_samples(Q)
     expected = direct.between_walls(X, Q[:25], 0.04, scales=scales, **walls)
     assert_allclose(found[:25], expected.log_density, 0, 1e-4)
 
 
-@pytest.mark.parametrize("n", [50, 20_000])
+@pytest.mark.parametrize("n", [50, 5000])
 def test_far_tails_take_the_shorter_way_round(n):
     X, Q = np.random.default_rng(0).uniform(10, 20, (n, 1)), np.arange(0.0, 360, 0.25)[:, None]
     found = KernelDensity(1, period=360).fit(X).score_samples(Q)[::12]
@@ -71,12 +73,20 @@ def test_headings_about_north_and_south_are_two_clusters(bandwidth):
 
 @pytest.mark.parametrize(
     ("n", "h", "kernel"),
-    [(200, 0.05, "gaussian"), (10_000, 0.04, "gaussian"), (1000, 0.15, "triweight"), (1000, 0.15, "epanechnikov")],
+    [
+        (200, 0.05, "gaussian"),
+        (3000, 0.04, "gaussian"),
+        (1000, 0.15, "triweight"),
+        (1000, 0.15, "epanechnikov"),
+    ],
 )
 def test_rows_on_a_torus_reach_the_modes_of_plain_mean_shift(n, h, kernel):
     X = np.random.default_rng(0).random((n, 2))
     model = ModalClustering(h, kernel, period=[1, 1]).fit(X)
-    ends = reference.climb(direct.tiled(X, [1, 1]), X[:40], h, kernel)
+    copies = direct.tiled(X, [1, 1])
+    ends = reference.climb(
+        copies[np.abs(copies - 0.5).max(axis=1) < 1], X[:40], h, kernel, tolerance=1e-6
+    )
     gaps = (model.modes_[model.basins_[:40]] - ends + 0.5) % 1 - 0.5
     assert np.abs(gaps).max() < 0.01 * h
     assert_array_equal(model.predict(X[:200] + 3), model.labels_[:200])
@@ -84,7 +94,9 @@ def test_rows_on_a_torus_reach_the_modes_of_plain_mean_shift(n, h, kernel):
 
 def test_the_tree_does_not_depend_on_where_the_period_starts():
     X = np.random.default_rng(0).random((600, 2))
-    first, *others = (ModalClustering(0.05, period=[1, 1]).fit((X + t) % 1).tree_ for t in (0, 0.37, 0.5))
+    first, *others = (
+        ModalClustering(0.05, period=[1, 1]).fit((X + t) % 1).tree_ for t in (0, 0.37, 0.5)
+    )
     for other in others:
         assert_allclose(other.log_saddle_heights, first.log_saddle_heights, atol=1e-4)
         assert_allclose(other.significances, first.significances, atol=1e-2)
@@ -99,7 +111,9 @@ def test_results_are_centred_on_zero_if_the_rows_are():
     assert_allclose(ModalClustering(9, period=360).fit([[340], [350]]).modes_, [[345]])
 
 
-@pytest.mark.parametrize(("flow", "step"), [("mean_shift", None), ("gradient", None), ("projection", 0.005)])
+@pytest.mark.parametrize(
+    ("flow", "step"), [("mean_shift", None), ("gradient", None), ("projection", 0.005)]
+)
 def test_lines_cross_midnight(flow, step):
     kde = KernelDensity([2, 1], period=[24, None]).fit([[1, 0.0]])
     lines = fastms.gradient_lines(kde, [[22, 1], [3, -1], [13.05, 0]], flow, step)

@@ -29,7 +29,9 @@ def labels_by(polygons, X):
 @pytest.mark.parametrize("radius", [0.01, 1, 6])
 def test_a_normal_density_gives_its_circle(radius):
     normal = MixtureDensity([1], [[5.0, 7.0]], [1.0])
-    (polygon,) = fastms.cluster_tree(normal, [[5, 6]]).polygons(normal.density([[5 + radius, 7]])[0])
+    (polygon,) = fastms.cluster_tree(normal, [[5, 6]]).polygons(
+        normal.density([[5 + radius, 7]])[0]
+    )
     ((ring,),) = polygon.parts
     assert_allclose(np.hypot(*(ring - [5, 7]).T), radius, rtol=0.01)
     assert_allclose(area(ring), np.pi * radius**2, rtol=0.02)
@@ -41,7 +43,9 @@ def test_a_ring_has_a_hole_with_another_cluster_in_it(kernel):
     angles = rng.uniform(0, 2 * np.pi, 3000)
     X = np.column_stack([np.cos(angles), np.sin(angles)]) * np.repeat([0, 4], [300, 2700])[:, None]
     X += rng.normal(0, 0.2, X.shape)
-    polygons = ModalClustering(0.3 if kernel == "gaussian" else 0.8, kernel).fit(X).tree_.polygons(0.01)
+    polygons = (
+        ModalClustering(0.3 if kernel == "gaussian" else 0.8, kernel).fit(X).tree_.polygons(0.01)
+    )
     assert [[np.sign(area(ring)) for ring in p.parts[0]] for p in polygons] == [[1], [1, -1]]
     feature = json.loads(json.dumps(polygons[1].__geo_interface__))
     assert feature["properties"] == {"label": 1, "level": pytest.approx(0.01)}
