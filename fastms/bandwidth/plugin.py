@@ -18,23 +18,25 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import logsumexp
 
-from fastms._types import Floats
+from fastms._types import Floats, Indices
 from fastms.bandwidth.moments import floor_eigenvalues
 from fastms.bandwidth.pilot import PilotSample, pilot_sample
 from fastms.bandwidth.rules import spread_on
 from fastms.core import threads, tuning
 from fastms.data.dataset import Dataset
+from fastms.data.rows import Rows
 from fastms.data.sample import as_rows
 from fastms.data.source import HeldSource
 from fastms.densities.estimate import KernelEstimate
 from fastms.densities.space import Space
+from fastms.engines.kdtree import KDTreeEngine
 from fastms.engines.kernels import GAUSSIAN
 
 MOST_ROUNDS, TOLERANCE = 24, 0.01
 FIRST_SHRINK = 0.1  # of Σ. From the normal's own pilot, fine detail would never come into view
 MOST_SHAPED_DIMENSIONS = 6  # above it a pilot is too noisy to correct the shape of Σ
 OUTLIER = 6.0  # robust standard deviations
-DIFFERENCE = 0.1  # in pilot bandwidths, for a third derivative
+DIFFERENCE = 0.2  # in pilot bandwidths, for a third derivative
 # The least deviation of a kernel, in steps of a grid; and its greatest, in widths of the space.
 FINEST, WIDEST = 0.6, 0.125
 
@@ -61,10 +63,8 @@ def plugin_bandwidth(sample: PilotSample, space: Space, order: int) -> Any:
     for _ in range(MOST_ROUNDS):
         pilot = _clipped(pilot_factor * spread, least, most, space)
         estimate = KernelEstimate.fit(dataset, _as_bandwidth(pilot), GAUSSIAN, False, space)
-        assert estimate.sample
-        points = estimate.frame.advance(estimate.sample.points[centres], noise[0])
         root = np.linalg.cholesky(pilot)
-        equivalent = root @ _equivalent_normal(estimate, points, noise[1], order) @ root.T
+        equivalent = root @ _equivalent_normal(estimate, centres, noise, order) @ root.T
         earlier, spread = spread, _clipped(equivalent, least / pilot_factor, most / factor, space)
         whitened = np.linalg.solve(root, np.linalg.solve(root, spread - earlier).T) * pilot_factor
         if (
@@ -112,23 +112,19 @@ def _pilot_factor(n: float, d: int, order: int) -> float:
 
 
 def _equivalent_normal(
-    estimate: KernelEstimate, points: Floats, directions: Floats, order: int
+    estimate: KernelEstimate, centres: Indices, noise: Floats, order: int
 ) -> Floats:
-    """Its covariance, in the pilot's standard coordinates, from draws of the pilot."""
-    frame, d = estimate.frame, estimate.frame.dimension
-    log_density, curvatures = _curvatures(estimate, points)
-    if order:
-        # Along a random direction, a derivative's mean square is that of the whole gradient.
-        ahead = _curvatures(estimate, frame.advance(points, DIFFERENCE * directions))
-        behind = _curvatures(estimate, frame.advance(points, -DIFFERENCE * directions))
-        ahead, behind = (c * np.exp(f - log_density)[:, None, None] for f, c in (ahead, behind))
-        curvatures = (ahead - behind) / (2 * DIFFERENCE)
-    laplacians = np.einsum("kii->k", curvatures)
-    # From the engines' density to that of the standard coordinates on the space.
-    log_density += np.log(frame.axis_scales[:d]).sum() - frame.log_volume
-    log_roughness = logsumexp(log_density, b=laplacians**2 + 1e-300) - math.log(len(points))
+    """Its covariance, in the pilot's standard coordinates. The draws are around these rows."""
+    assert estimate.sample
+    frame, d, rows = estimate.frame, estimate.frame.dimension, estimate.sample.points
+    log_roughness, log_density, curvatures = _roughness(estimate, rows[centres], noise, order)
     log_normal = np.log(d / 2 + np.arange(order + 2)).sum() - d / 2 * math.log(4 * math.pi)
+    if d > MOST_SHAPED_DIMENSIONS:
+        # A few draws then decide the mean. One kernel, measured by the same draws, errs alike.
+        alone = KernelEstimate(frame, KDTreeEngine(Rows.of(rows[:1], None), GAUSSIAN, False))
+        log_normal = _roughness(alone, rows[:1], noise, order)[0]
     variance = math.exp(2 * (log_normal - log_roughness) / (d + 2 * order + 4))
+    laplacians = np.einsum("kii->k", curvatures)
     if curvatures.shape[1] == 1:
         return variance * np.eye(1 if frame.radius else d)
     # The best shape is the one under which ∫ Δf ∇²f is a multiple of the identity.
@@ -136,6 +132,25 @@ def _equivalent_normal(
     values, axes = np.linalg.eigh(frame.space.uncoupled(pulls))
     logs = np.log(values.clip(0.01 * abs(values[-1]) + 1e-300))
     return variance * (axes * np.exp((logs.mean() - logs) / 2)) @ axes.T
+
+
+def _roughness(
+    estimate: KernelEstimate, centres: Floats, noise: Floats, order: int
+) -> tuple[float, Floats, Floats]:
+    """Its logarithm; and at each draw log f, and ∇²f or a derivative of that, over f."""
+    frame, d = estimate.frame, estimate.frame.dimension
+    points = frame.advance(centres, noise[0])
+    log_density, curvatures = _curvatures(estimate, points)
+    if order:
+        # Along a random direction, a derivative's mean square is that of the whole gradient.
+        step = DIFFERENCE / math.sqrt(d)
+        sides = [_curvatures(estimate, frame.advance(points, s * noise[1])) for s in (step, -step)]
+        ahead, behind = (c * np.exp(f - log_density)[:, None, None] for f, c in sides)
+        curvatures = (ahead - behind) / (2 * step)
+    # From the engines' density to that of the standard coordinates on the space.
+    log_density += np.log(frame.axis_scales[:d]).sum() - frame.log_volume
+    squares = np.einsum("kii->k", curvatures) ** 2 + 1e-300
+    return logsumexp(log_density, b=squares / len(points)), log_density, curvatures
 
 
 def _curvatures(estimate: KernelEstimate, points: Floats) -> tuple[Floats, Floats]:

@@ -119,6 +119,7 @@ def smooth_axis(values: Floats, neighbours: Indices, filters: Floats) -> Floats:
 def read_lattice(
     bricks: Bricks, values: Floats, limits: tuple[float, float, float], points: Floats, order: int
 ) -> tuple[Floats, Floats, Floats]: ...
+def fold(points: Floats, walls: Floats, signs: Floats | None = None) -> None: ...
 def climb_lattice(
     bricks: Bricks,
     values: Floats,

@@ -1,19 +1,19 @@
 """Walls that repeat or mirror the space, and the images that they make of points.
 
 Along an axis from `low` to `high`, tile j is the space moved by j widths, and flipped if j is odd
-and the walls mirror. A sum on the folded space is the plain sum over the rows of every tile. Equally,
-it is the sum of the plain sums at every image of the query.
+and the walls mirror. A sum on the folded space is the plain sum over the rows of every tile.
+Equally, it is the sum of the plain sums at every image of the query.
 """
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import count
+from itertools import count, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from fastms._types import Floats, Indices
-from fastms.core import tuning
+from fastms.core import compiled, tuning
 from fastms.data.sample import Sample
 from fastms.data.source import Combine, Source, T
 
@@ -41,19 +41,8 @@ class Folds:
         self.periods = np.where(walls[:, 2], 0, walls[:, 1] - walls[:, 0])
 
     def fold(self, points: Floats, signs: Floats | None = None) -> Floats:
-        """Move the points between the walls, in place. `signs` get −1 where that flips an axis."""
-        for axis in self.axes:
-            (low, high, mirrors), column = self.walls[axis], points[..., axis]
-            outside = np.nonzero((column < low) | (column > high))
-            values, width = column[outside], high - low
-            if width < np.inf:
-                values -= (turn := width * (1 + mirrors)) * np.floor((values - low) / turn)
-            inside = values.clip(low, high)
-            if mirrors:
-                if signs is not None:
-                    signs[..., axis][outside] = np.where(inside == values, 1, -1)
-                inside = (2 * inside - values).clip(low, high)
-            column[outside] = inside
+        """Move C-ordered points between the walls, in place. `signs` get −1 for a flip."""
+        compiled.fold(points.reshape(-1, len(self.walls)), self.walls, signs)
         return points
 
     def images(self, points: Floats, reaches2: Floats, spare2: float = np.inf) -> Images:
@@ -74,7 +63,7 @@ class Folds:
             farthest2 = ((high - low) / (1 if mirrors else 2)) ** 2 + spare2
             column, parts, lefts = points[found.rows, axis], [found], [left2]
             for side in -1, 1:
-                for sign, offset in self._tiles(axis, side):
+                for sign, offset in self.tiles(axis, side):
                     moved = sign * column + offset
                     gaps2 = np.maximum(low - moved, moved - high) ** 2
                     if not len(kept := np.flatnonzero(gaps2 <= np.minimum(left2, farthest2))):
@@ -95,7 +84,13 @@ class Folds:
             counts *= 1 + np.maximum(np.ceil(beyond / (high - low)), beyond > 0).sum(axis=0)
         return float(counts.mean())
 
-    def _tiles(self, axis: int, side: int) -> Iterator[tuple[int, float]]:
+    def tiles_within(self, axis: int, reach: float) -> list[tuple[int, float]]:
+        """Those along an axis that come within reach of the space."""
+        low, high = self.walls[axis, :2]
+        most = 1 + int(reach / (high - low))
+        return [tile for side in (-1, 1) for tile in islice(self.tiles(axis, side), most)]
+
+    def tiles(self, axis: int, side: int) -> Iterator[tuple[int, float]]:
         """The sign and the offset of each tile on one side, outwards."""
         low, high, mirrors = self.walls[axis]
         if (width := high - low) == np.inf:
@@ -107,7 +102,7 @@ class Folds:
 
 
 class Tiled:
-    """A source's rows, and their copies beyond the walls: what a lattice must hold."""
+    """A source's rows, and their copies beyond the walls."""
 
     def __init__(self, source: Source, folds: Folds) -> None:
         self.source, self.folds = source, folds

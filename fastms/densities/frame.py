@@ -128,6 +128,10 @@ class Frame:
         """The density on the space, from an engine's, which is valid at points of the space."""
         return of_sums(standard, order)
 
+    def full_hessian(self, standard: Floats, local: Local) -> Floats:
+        """The derivative of `local`'s gradient in every direction, off the space too."""
+        return local.hessian
+
     def step(self, of_sums: Callable[[Floats], Step], standard: Floats) -> Step:
         """Likewise for a step."""
         return of_sums(self.wrap(standard))

@@ -85,18 +85,20 @@ def _covering_box(estimate: KernelEstimate) -> Floats:
 
 def _box(frame: Frame, reach: float, block: Sample) -> Floats:
     rows = block.counted()
-    X = frame.points(rows.points)
     if not rows.n:
-        return np.tile([np.inf, -np.inf], (X.shape[1], 1))
+        return np.tile([np.inf, -np.inf], (frame.space.n_features, 1))
+    if rows.scales is None and frame.is_flat and frame.scale.ndim == 1:
+        rows = Sample(_extremes(rows.points))
+    X = frame.points(rows.points)
     if rows.scales is None and not frame.radius:  # the margin is the same for all
-        X = np.array([[column.min(), column.max()] for column in X.T]).T
+        X = _extremes(X)
     margins = reach * kernel_widths(frame, X) * (1 if rows.scales is None else rows.scales[:, None])
-    return np.array(
-        [
-            [low.min(), high.max()]
-            for low, high in zip((X - margins).T, (X + margins).T, strict=True)
-        ]
-    )
+    return np.column_stack([_extremes(X - margins)[0], _extremes(X + margins)[1]])
+
+
+def _extremes(points: Floats) -> Floats:
+    """The least and the greatest row. NumPy is far slower at `min(axis=0)`."""
+    return np.column_stack([[column.min(), column.max()] for column in points.T])
 
 
 def _widest(boxes: list[Floats]) -> Floats:

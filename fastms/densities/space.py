@@ -6,7 +6,6 @@ the bandwidth's unit. `unembed` leads back, and `dimension` is that of the space
 
 import math
 import re
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -139,16 +138,17 @@ class Space:
         return np.broadcast_to(scales, X.shape)
 
     def for_rows(self, dataset: Dataset) -> Space:
-        """After one pass that checks them. A period is centred on 0 if it has negative values."""
-        if self.is_plain:
+        """After a pass that checks them. A period is centred on 0 if the probe goes below 0."""
+        if self.radius or (self.walled & (self.periods == 0)).any():
+            dataset.source.reduce(self._check_block, len)
+        if self.radius or self.is_plain:
             return self
-        negative = dataset.source.reduce(self._negative_features, partial(np.any, axis=0))
-        return type(self)(self.periods, self.limits - (negative * self.periods / 2)[:, None])
+        negative = dataset.probe.points.min(axis=0) < 0
+        return Space(self.periods, self.limits - (negative * self.periods / 2)[:, None])
 
-    def _negative_features(self, block: Sample) -> Mask:
+    def _check_block(self, block: Sample) -> int:
         self.check(block.points)
-        columns = zip(self.periods, block.points.T, strict=True)
-        return np.array([bool(period and column.min() < 0) for period, column in columns])
+        return 0
 
     def exported(self) -> tuple[str, Floats, Floats]:
         return self.metric, self.periods, self.limits
@@ -207,10 +207,6 @@ class Directions(Space):
         turning = normals[:, :, None] * gradient[:, None, :]
         hessian = across(normals, hessian) - turning - turning.swapaxes(1, 2)
         return [gradient / lengths, hessian / lengths[:, None] / lengths[:, None]]
-
-    def for_rows(self, dataset: Dataset) -> Space:
-        dataset.source.reduce(self._negative_features, partial(np.any, axis=0))
-        return self
 
 
 class Haversine(Directions):

@@ -98,6 +98,13 @@ class SphereFrame(Frame):
         shift = self._to_sphere(normals, local.shift)[0]
         return Local(local.log_density, shift, self.radius * gradient, hessian)
 
+    def full_hessian(self, standard: Floats, local: Local) -> Floats:
+        normals = unit_vectors(standard)
+        lengths = dots(standard, normals)[:, None, None]
+        along = local.hessian + normals[:, :, None] * normals[:, None, :]
+        turning = normals[:, :, None] * local.gradient[:, None, :]
+        return (self.radius**2 / lengths * along - turning - turning.swapaxes(1, 2)) / lengths
+
     def step(self, of_sums: Callable[[Floats], Step], standard: Floats) -> Step:
         normals = unit_vectors(standard)
         step = of_sums(self.radius * normals)

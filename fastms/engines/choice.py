@@ -46,7 +46,7 @@ class Engines:
             return kdtree
         if self._lattice is None:
             if (masses := kdtree.masses()) and len(masses.keys):
-                self._lattice = LatticeEngine(Lattice(masses), kdtree)
+                self._lattice = LatticeEngine(Lattice(masses, kdtree.rows.folds), kdtree)
             else:
                 self._may_spread = False
         return self._lattice or kdtree

@@ -177,7 +177,7 @@ class KDTreeEngine(Uncached, Engine):
 
     def masses(self) -> Masses | None:
         """The rows spread on a lattice, or None if they need too many bricks."""
-        return gather_masses(self.rows.tiled, partial(spread, self.survey), self.survey)
+        return gather_masses(self.rows.source, partial(spread, self.survey), self.survey)
 
     def distinct(self) -> Sample:
         """The distinct rows of positive weight, in memory."""

@@ -43,7 +43,7 @@ class LatticeEngine(Uncached, Engine):
 
     @cached_property
     def _wide(self) -> Lattice:
-        return Lattice(self.lattice.masses, margin=CELLS)
+        return Lattice(self.lattice.masses, self.lattice.folds, margin=CELLS)
 
     def log_counts(self, points: Floats) -> Floats:
         sums = self.lattice.read(points, 0, ROUGHEST_VALUE)[0]

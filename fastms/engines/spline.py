@@ -8,7 +8,7 @@ three stages together give the Gaussian. Masses add across blocks of rows.
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,12 +16,14 @@ import numpy as np
 from fastms._stored import Uncached
 from fastms._types import Floats, Indices, Mask
 from fastms.core import compiled, tuning
+from fastms.data.folds import COPIED_REACH, Folds
 from fastms.data.sample import Sample
 from fastms.data.source import Reducible
 from fastms.engines.costs import Survey
 
 CELLS, SIDE = compiled.BRICK_CELLS, compiled.BRICK_SIDE
 SPACING = 1 / compiled.CELLS_PER_BANDWIDTH
+CORNER_NODE = 3  # a stencil's fourth node lies on its cell's low corner
 REACH_BRICKS = 2  # that a brick is smoothed from, each way: 11 bandwidths, or 8 deviations of √2
 MARGIN_CELLS = 8  # the lattice reaches this far beyond the occupied cells
 # The greatest sixth derivative, over the sum, at which values and steps keep their accuracy.
@@ -77,12 +79,17 @@ def _add_within(most_bricks: int, parts: list[Masses | None]) -> Masses | None:
     return masses if masses and len(masses.keys) <= most_bricks else None
 
 
-@cache
-def filters_for(deviation: float) -> Floats:
-    """For each offset of brick, the matrix from its nodes to those of the brick being smoothed."""
-    nodes, reach = np.arange(SIDE), max(REACH_BRICKS, math.ceil(REACH_BRICKS * deviation / 2**0.5))
+@lru_cache(maxsize=256)
+def filters_for(deviation: float, sign: int = 1, shift: float = 0.0) -> Floats:
+    """For each offset of brick, the matrix from its nodes to those of the brick being smoothed.
+
+    For an image of that brick, its nodes are flipped by `sign` and then moved by `shift` cells.
+    """
+    nodes = np.arange(SIDE) - CORNER_NODE
+    reach = max(REACH_BRICKS, math.ceil(REACH_BRICKS * deviation / 2**0.5)) + bool(shift)
     spacing = SPACING / deviation
-    gaps = spacing * (CELLS * np.arange(-reach, reach + 1)[:, None, None] + nodes[:, None] - nodes)
+    cells = CELLS * np.arange(-reach, reach + 1)[:, None, None] + nodes[:, None] - sign * nodes
+    gaps = spacing * (cells - shift)
     # The inverse transform of exp(−ω²/2) / sinc¹⁶, along a line on which it does not oscillate,
     # so that the tails keep their relative accuracy.
     omegas, weights = np.polynomial.hermite_e.hermegauss(16)
@@ -111,17 +118,42 @@ def with_margin(masses: Masses, margin: int = MARGIN_CELLS) -> Floats:
 
 def smoothed(masses: Masses, keys: Floats, filters: Floats) -> tuple[Indices, Floats]:
     """The filtered bricks that are not empty, and each key's row in them or −1."""
-    return _smoothed(masses, keys, keys.shape[1] - 1, filters)
+    return _smoothed(masses, keys, [filters] * keys.shape[1])
 
 
-def _smoothed(masses: Masses, keys: Floats, axis: int, filters: Floats) -> tuple[Indices, Floats]:
-    """Bricks filtered along the axes up to `axis`, and each key's row in them: −1 if empty."""
-    if axis < 0:
+def smoothed_between_walls(masses: Masses, keys: Floats, folds: Folds, deviation: float) -> Floats:
+    """The filtered bricks, each added to its images. A filter can be moved by any part of a cell."""
+    choices = []
+    for axis in range(keys.shape[1]):
+        choices.append(own := [(keys[:, axis], filters_for(deviation))])
+        for sign, offset in folds.tiles_within(axis, COPIED_REACH):
+            bricks = round(offset / (SPACING * CELLS)) - (sign < 0)
+            shift = offset / SPACING - CELLS * bricks
+            own.append((sign * keys[:, axis] + bricks, filters_for(deviation, sign, shift)))
+    values = np.zeros((len(keys), masses.values.shape[1]))
+    for choice in itertools.product(*choices):
+        columns, filters = zip(*choice, strict=True)
+        rows, part = _smoothed(masses, np.column_stack(columns), filters)
+        values[rows >= 0] += part
+    return values
+
+
+def with_images(keys: Floats, folds: Folds) -> Floats:
+    """These bricks, first, and then those onto which the walls fold their parts beyond."""
+    corners = np.array(list(itertools.product((1e-9, 1 - 1e-9), repeat=keys.shape[1])))
+    folded = folds.fold((keys[:, None] + corners).reshape(-1, keys.shape[1]) * (SPACING * CELLS))
+    return compiled.group_rows(np.vstack([keys, np.floor(folded / (SPACING * CELLS))]))[0]
+
+
+def _smoothed(masses: Masses, keys: Floats, by_axis: Sequence[Floats]) -> tuple[Indices, Floats]:
+    """Bricks filtered along the first axes, and each key's row in them: −1 if empty."""
+    if not by_axis:
         return compiled.Bricks(masses.keys).find(keys), masses.values
+    axis, filters = len(by_axis) - 1, by_axis[-1]
     around = np.repeat(keys, len(filters), axis=0)
     around[:, axis] += np.tile(np.arange(len(filters)) - len(filters) // 2, len(keys))
     distinct, places = compiled.group_rows(around)
-    rows, values = _smoothed(masses, distinct, axis - 1, filters)
+    rows, values = _smoothed(masses, distinct, by_axis[:-1])
     neighbours = rows[places].reshape(len(keys), -1)
     live = neighbours.max(axis=1) >= 0
     filtered = compiled.smooth_axis(values, neighbours[live], filters)
@@ -131,11 +163,22 @@ def _smoothed(masses: Masses, keys: Floats, axis: int, filters: Floats) -> tuple
 class Lattice(Uncached):
     """Σ w exp(−|z − zᵢ|² / 2) near the points. The occupied bricks come first."""
 
+    folds: Folds | None = None
     profile: Floats | None = None  # the spline of Σ w g, where that is another sum
 
-    def __init__(self, masses: Masses, deviation: float = 1.0, margin: int = MARGIN_CELLS) -> None:
-        keys = with_margin(masses, margin)
-        self._keep(masses, keys, smoothed(masses, keys, filters_for(deviation))[1])
+    def __init__(
+        self,
+        masses: Masses,
+        folds: Folds | None = None,
+        deviation: float = 1.0,
+        margin: int = MARGIN_CELLS,
+    ) -> None:
+        keys, self.folds = with_margin(masses, margin), folds
+        if folds:
+            keys = with_images(keys, folds)
+            self._keep(masses, keys, smoothed_between_walls(masses, keys, folds, deviation))
+        else:
+            self._keep(masses, keys, smoothed(masses, keys, filters_for(deviation))[1])
 
     def _keep(self, masses: Masses, keys: Floats, values: Floats) -> None:
         self.masses, self.keys, self.values, self.occupied = masses, keys, values, masses.occupied
@@ -149,7 +192,7 @@ class Lattice(Uncached):
     @cached_property
     def of_squares(self) -> Lattice:
         """The sum of the squared kernel."""
-        return Lattice(self.masses, 0.5**0.5)
+        return Lattice(self.masses, self.folds, 0.5**0.5)
 
     def __getstate__(self) -> dict[str, Any]:
         """A task only reads values."""

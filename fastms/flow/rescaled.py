@@ -107,6 +107,8 @@ class Rescaled:
         if not self._round:
             return self.shape.evaluate(self.evaluate_standard, points, order)
         local = self.evaluate_standard(points, order)
+        if order == 2:
+            local = local._replace(hessian=self.frame.full_hessian(points, local))
         return local._replace(log_density=local.log_density - self.shape.log_volume)
 
     def evaluate_standard(self, points: Floats, order: int) -> Local:

@@ -20,13 +20,11 @@ from fastms.core import compiled, tuning
 from fastms.data.groups import group_weights
 from fastms.data.sample import Sample
 from fastms.data.source import Source, total
-from fastms.engines.spline import CELLS, ROUGHEST_STEP, SIDE, SPACING, Lattice
+from fastms.engines.spline import CELLS, CORNER_NODE, ROUGHEST_STEP, SIDE, SPACING, Lattice
 from fastms.modes.ascent import trust_radius
 from fastms.modes.assignment import Assignment, Labeller
 from fastms.modes.candidates import Candidates
 
-# A stencil's fourth node lies on its cell's low corner.
-CORNER_NODE = 3
 SAME_END = 1e-3
 
 

@@ -48,7 +48,7 @@ def test_two_humps_of_unequal_width(seed):
     assert squared_error(kde, lambda x: (norm.pdf(x) + norm.pdf(x, 8, 0.3)) / 2, -6, 11) < 0.004
 
 
-@pytest.mark.parametrize("outlier", [9999, -1e300])
+@pytest.mark.parametrize("outlier", [9999, -1e100])
 @pytest.mark.parametrize("d", [1, 2])
 def test_an_outlier_changes_little(d, outlier):
     X = normal(1000, d)

@@ -71,8 +71,8 @@ def test_float32_gives_what_its_float64_copy_gives(method):
 
 
 def test_an_unknown_rule_lists_the_known():
-    with pytest.raises(ValueError, match="'scott'; the rules are 'auto', 'normal', 'rate'"):
-        select_bandwidth([[0.0]], "scott")
+    with pytest.raises(ValueError, match="'sheather'; the rules are 'auto', 'plugin'"):
+        select_bandwidth([[0.0]], "sheather")
 
 
 @pytest.mark.parametrize(
