@@ -90,7 +90,7 @@ def refuse_other_shapes(X: Any) -> None:
 
 def refuse_transposed(X: Any, n_features: int | None) -> None:
     """SciPy's `gaussian_kde` takes points as columns. `n_features` is None at a fit."""
-    shape = getattr(X, "shape", ())
+    shape: tuple[int, ...] = getattr(X, "shape", ())
     if len(shape) != 2:
         return
     n, d = shape

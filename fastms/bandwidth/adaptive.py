@@ -1,6 +1,6 @@
 """The adaptive rule: row i's kernel is (f(xᵢ) / f₀)^(−1/2) times as wide as a common bandwidth.
 
-This is Abramson's (1982) square-root law, with f from a pilot estimate at the plug-in bandwidth.
+This is Abramson's (1982) square-root law, with f from a smoother pilot estimate.
 """
 
 import math
@@ -21,11 +21,11 @@ from fastms.densities.space import Space
 from fastms.densities.stored import restored_estimate
 from fastms.engines.kernels import GAUSSIAN
 
-PILOT_WIDTH = 1.0
 POWER = 0.5
+# In plug-in bandwidths. These gave the least squared error on the mixtures of bench/mixtures.py.
+PILOT_WIDTH, TYPICAL_WIDTH = 2.5, 1.2
 WIDEST = 8.0  # times the narrowest kernel
-GAIN, GROWTH = 1.0, 0.0
-TOP = 0.98
+TOP = 0.98  # the quantile of the pilot's heights from which kernels narrow no further
 
 
 class AdaptiveBandwidth(Stored):
@@ -90,13 +90,14 @@ def adaptive_rule(dataset: Dataset, space: Space) -> AdaptiveBandwidth:
     plugin, d = plugin_bandwidth(sample, space, 0), space.dimension
     power = 2 if np.ndim(plugin) == 2 else 1
     widening = PILOT_WIDTH * (sample.n_all / sample.n) ** (1 / (d + 4))
-    pilot = KernelEstimate.fit(sample.dataset(), plugin * widening**power, GAUSSIAN, False, space)
+    wide = plugin * widening**power
+    pilot = KernelEstimate.fit(sample.dataset(), wide, GAUSSIAN, False, space)
     heights = _log_heights(pilot, sample.rows.points[sample.drawn(4096)])
     highest = float(np.quantile(heights, TOP))
     lowest = highest - math.log(WIDEST) / POWER
     middle = float(highest + np.log(np.exp(heights.clip(lowest, highest) - highest).mean()))
     found = AdaptiveBandwidth(plugin, pilot, (lowest, middle, highest))
-    return found * (GAIN * (sample.n_all / 1000) ** GROWTH)
+    return found * TYPICAL_WIDTH
 
 
 def _log_heights(pilot: KernelEstimate, X: np.ndarray) -> Floats:

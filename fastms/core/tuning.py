@@ -56,7 +56,7 @@ SUMMARY_BYTES = 2**27  # beyond what the widest boxes take
 SUMMARY_BOXES = 2**20  # counted in one pass
 SUMMARY_RUN_ROWS = 2**23
 
-# The plug-in rules read at most this many rows, by dimension, and ask the pilot at this many points.
+# The plug-in rules read at most this many rows, by dimension, and draw this many from a pilot.
 PLUGIN_ROWS, PLUGIN_ROWS_ABOVE = {1: 2**16, 2: 2**15, 3: 2**15}, 2**13
 PLUGIN_QUERIES = 2**12
 DIRECT_ROWS = 256  # whose sums without themselves are taken pair by pair

@@ -15,7 +15,7 @@ import numpy as np
 from fastms._types import Floats, Indices
 from fastms.core import compiled, tuning
 from fastms.data.sample import Sample
-from fastms.data.source import Combine, Source, T
+from fastms.data.source import Combine, Source, T, joined
 
 # In scales. A lattice trusts no sum under 1e-21 of its peak, and a kernel falls lower within this.
 COPIED_REACH = 10.5
@@ -28,6 +28,9 @@ class Images(NamedTuple):
     signs: Floats
     offsets: Floats
 
+    def take(self, which: Indices | slice) -> Images:
+        return Images(self.rows[which], self.signs[which], self.offsets[which])
+
     def of(self, points: Floats) -> Floats:
         return self.signs * points[self.rows] + self.offsets
 
@@ -37,7 +40,7 @@ class Folds:
 
     def __init__(self, walls: Floats) -> None:
         self.walls = walls
-        self.axes = np.flatnonzero(np.isfinite(walls[:, :2]).any(axis=1))
+        self.axes = np.flatnonzero(np.isfinite(walls[:, :2]).any(axis=1)).tolist()
         self.periods = np.where(walls[:, 2], 0, walls[:, 1] - walls[:, 0])
 
     def fold(self, points: Floats, signs: Floats | None = None) -> Floats:
@@ -68,12 +71,12 @@ class Folds:
                     gaps2 = np.maximum(low - moved, moved - high) ** 2
                     if not len(kept := np.flatnonzero(gaps2 <= np.minimum(left2, farthest2))):
                         break
-                    parts.append(part := Images(*(values[kept] for values in found)))
+                    parts.append(part := found.take(kept))
                     part.signs[:, axis], part.offsets[:, axis] = sign, offset
                     lefts.append(left2[kept] - gaps2[kept])
-            found = Images(*map(np.concatenate, zip(*parts, strict=True)))
+            found = joined(parts)
             left2 = np.concatenate(lefts)
-        return Images(*(values[len(rows) :] for values in found))
+        return found.take(slice(len(rows), None))
 
     def crowding(self, points: Floats, reach: float) -> float:
         """A bound on the mean number of images within reach, each point itself included."""

@@ -13,7 +13,6 @@ from fastms.core import tuning
 from fastms.data.dataset import Dataset, Tally
 from fastms.data.rows import Rows
 from fastms.data.sample import Sample, as_rows
-from fastms.data.source import total
 from fastms.densities.confined import ConfinedEngine
 from fastms.densities.frame import Frame
 from fastms.densities.frames import frame_on
@@ -43,7 +42,7 @@ class KernelEstimate(Uncached, StandardDensity):
         self.is_reweighed = self.rows.widest > 1 and frame.dimension < self.d
         self.total_weight = self.rows.total_weight
         if self.is_reweighed:
-            self.total_weight = float(self.rows.source.reduce(partial(_weigh, frame), total))
+            self.total_weight = self.rows.source.reduce(partial(_weigh, frame), sum)
             self.frame = copy(frame)
             self.frame.log_volume += math.log(self.total_weight / self.rows.total_weight)
 
@@ -205,5 +204,5 @@ def _masses(frame: Frame, block: Sample) -> Floats:
     return block.all_weights() if factors is None else block.all_weights() / factors
 
 
-def _weigh(frame: Frame, block: Sample) -> Floats:
-    return _masses(frame, block).sum()
+def _weigh(frame: Frame, block: Sample) -> float:
+    return float(_masses(frame, block).sum())

@@ -26,7 +26,6 @@ class FoldedFrame(Frame):
         self.space, self.seams = space, seams
         walls = (seams - origin[:, None]) * (1 / self.axis_scales[:, None])
         self.folds = Folds(np.column_stack([walls, space.periods == 0]))
-        self._mirrors = bool((space.walled & (space.periods == 0)).any())
 
     def to_standard(self, points: np.ndarray) -> Floats:
         return self.folds.fold(super().to_standard(points))
@@ -55,7 +54,7 @@ class FoldedFrame(Frame):
         return on_circles(standard, self.folds.periods)
 
     def local(self, of_sums: Callable[[Floats, int], Local], standard: Floats, order: int) -> Local:
-        if not (order and self._mirrors):
+        if not (order and self.space.bounded):
             return of_sums(self.wrap(standard), order)
         signs = np.ones(standard.shape)
         local = of_sums(self.folds.fold(standard.copy(), signs), order)

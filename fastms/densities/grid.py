@@ -32,7 +32,7 @@ def grid_axes(estimate: KernelEstimate, shape: Any, extent: Any) -> list[Floats]
     ]
     check_size("A grid", tuple(counts), "Ask for a smaller shape.")
     box = _covering_box(estimate) if extent is None else _check_extent(extent, d)
-    return [np.linspace(*ends, count) for ends, count in zip(box, counts, strict=True)]
+    return [np.linspace(low, high, count) for (low, high), count in zip(box, counts, strict=True)]
 
 
 def grid_values(estimate: KernelEstimate, axes: list[Floats]) -> Floats:

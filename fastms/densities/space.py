@@ -33,6 +33,7 @@ class Space:
         self.periods, self.limits = periods, limits
         self.n_features = self.dimension = len(periods)
         self.walled = np.isfinite(limits).any(axis=1)
+        self.bounded = np.flatnonzero(self.walled & (periods == 0)).tolist()
         self.is_plain = self.metric == "euclidean" and not self.walled.any()
 
     @classmethod
@@ -45,7 +46,7 @@ class Space:
 
     def check(self, X: np.ndarray) -> None:
         """Refuse rows that are no points of the space."""
-        for j in np.flatnonzero(self.walled & (self.periods == 0)):
+        for j in self.bounded:
             (low, high), least, most = self.limits[j], X[:, j].min(), X[:, j].max()
             if self.outside_of(j, np.array([least, most])).any():
                 raise ValueError(
@@ -56,7 +57,7 @@ class Space:
     def outside(self, X: np.ndarray) -> Mask:
         """Which rows are beyond the bounds."""
         beyond = np.zeros(len(X), bool)
-        for j in np.flatnonzero(self.walled & (self.periods == 0)):
+        for j in self.bounded:
             beyond |= self.outside_of(j, X[:, j])
         return beyond
 
@@ -139,7 +140,7 @@ class Space:
 
     def for_rows(self, dataset: Dataset) -> Space:
         """After a pass that checks them. A period is centred on 0 if the probe goes below 0."""
-        if self.radius or (self.walled & (self.periods == 0)).any():
+        if self.radius or self.bounded:
             dataset.source.reduce(self._check_block, len)
         if self.radius or self.is_plain:
             return self

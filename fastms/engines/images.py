@@ -45,8 +45,8 @@ def sum_over_images(
         if not len(images.rows):
             continue
         served, places, counts = np.unique(images.rows, return_inverse=True, return_counts=True)
-        floors = known[batch][images.rows] - np.log(counts)[places]
-        floors = floors.clip(-1e300) if kernel.support == math.inf else None
+        shares = known[batch][images.rows] - np.log(counts)[places]
+        floors = shares.clip(-1e300) if kernel.support == math.inf else None
         found = _marked_empty(plain(images.of(queries[batch]), order, tolerance, floors))
         if order >= 1:
             found.first[:] *= images.signs

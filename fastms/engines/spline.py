@@ -122,7 +122,7 @@ def smoothed(masses: Masses, keys: Floats, filters: Floats) -> tuple[Indices, Fl
 
 
 def smoothed_between_walls(masses: Masses, keys: Floats, folds: Folds, deviation: float) -> Floats:
-    """The filtered bricks, each added to its images. A filter can be moved by any part of a cell."""
+    """The filtered bricks, each added to its images, whose filters take up any odd offset."""
     choices = []
     for axis in range(keys.shape[1]):
         choices.append(own := [(keys[:, axis], filters_for(deviation))])

@@ -51,7 +51,7 @@ class Cells:
         self.lattice, self.trust = lattice, trust_radius(candidates.engine)
         self.max_iter, first = candidates.max_iter, not len(candidates.points)
         frame = candidates.frame
-        self.confines = frame.radius, frame.folds and frame.folds.walls
+        self.confines = frame.radius, frame.folds.walls if frame.folds else None
         self.corners = np.full(self.lattice.values.size, -1, dtype=np.int32)
         bands = self._bands()
         self.nodes = np.concatenate(bands)

@@ -90,7 +90,8 @@ def _across(model: ModalClustering, points: Floats, steps: int) -> Floats:
     reach = high - low + margin
     inside = points[((points >= low - reach) & (points <= high + reach)).all(axis=1)]
     ends = np.array([inside.min(axis=0) - margin, inside.max(axis=0) + margin])
-    return np.linspace(*ends.clip(*frame.space.limits.T), steps)
+    first, last = ends.clip(*frame.space.limits.T)
+    return np.linspace(first, last, steps)
 
 
 def _colours(labels: Indices) -> Floats:

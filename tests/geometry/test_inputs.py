@@ -66,7 +66,7 @@ def test_swapped_columns_are_told_by_their_names():
     "options",
     [
         {"bandwidth": 200, "metric": "geographic"},
-        {"bandwidth": "adaptive", "metric": "geographic"},
+        {"bandwidth": "adaptive", "metric": "geographic", "n_clusters": 4},
         {"bandwidth": 4, "period": [45, None]},
         {"bandwidth": 9, "period": [45, None], "kernel": "triweight"},
     ],
