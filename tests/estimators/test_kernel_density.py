@@ -33,10 +33,10 @@ def test_number_vector_and_matrix_mean_the_same():
 
 
 @pytest.mark.parametrize("kernel", reference.POWERS)
-def test_default_is_the_normal_scale_rule_for_the_gradient(kernel):
+def test_normal_is_the_normal_scale_rule_for_the_gradient(kernel):
     (n, d), p = X.shape, reference.POWERS[kernel]
     expected = (4 / (n * (d + 4))) ** (2 / (d + 6)) * np.cov(X.T) * (d + 2 * p + 2 if p else 1)
-    assert_allclose(KernelDensity(kernel=kernel).fit(X).bandwidth_, expected, rtol=1e-9)
+    assert_allclose(KernelDensity("normal", kernel).fit(X).bandwidth_, expected, rtol=1e-9)
 
 
 @pytest.mark.parametrize("rule", ["normal", "rate", "auto"])
@@ -108,7 +108,7 @@ def test_grid_search_finds_a_sensible_bandwidth():
     [
         ("kernel", "tophat"),
         ("exact", "yes"),
-        ("bandwidth", "scott"),
+        ("bandwidth", "sheather"),
         ("bandwidth", [1, 1]),
         ("bandwidth", [1, 0, 1]),
         ("bandwidth", np.eye(2)),
