@@ -19,6 +19,7 @@ from fastms.data.source import HeldSource
 from fastms.densities.space import Space
 
 FEW_VALUES = 5  # a feature with fewer is a category, whose gaps say nothing of a resolution
+HEAP = 0.05  # so is one with this share of the distinct rows at one value, and no grid
 REGULAR_GAPS = 0.4  # the share of a feature's gaps that must be alike for it to be on a grid
 
 
@@ -72,10 +73,14 @@ def _chosen(chosen: Indices, block: Sample) -> Sample:
 def _step(column: Floats) -> float:
     with np.errstate(over="ignore"):
         gaps = np.diff(np.sort(column))
-    if len(gaps := gaps[gaps > 0]) < FEW_VALUES - 1:
+    rising = gaps > 0
+    longest = 1 if rising.all() else np.diff(np.flatnonzero(np.r_[True, rising, True])).max()
+    if len(gaps := gaps[rising]) < FEW_VALUES - 1:
         return math.inf
     step = float(np.partition(gaps, len(gaps) // 4)[len(gaps) // 4])
-    return step if np.mean(np.abs(gaps - step) < 0.01 * step) >= REGULAR_GAPS else 0.0
+    if np.mean(np.abs(gaps - step) < 0.01 * step) >= REGULAR_GAPS:
+        return step
+    return math.inf if longest > max(HEAP * len(column), FEW_VALUES) else 0.0
 
 
 def _fills_a_grid(rows: Sample, weights: Floats, steps: Floats) -> bool:

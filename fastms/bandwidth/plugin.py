@@ -15,8 +15,8 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy.linalg import solve_triangular
 from scipy.optimize import brentq
-from scipy.special import logsumexp
 
 from fastms._types import Floats, Indices
 from fastms.bandwidth.moments import floor_eigenvalues
@@ -34,7 +34,9 @@ from fastms.engines.kernels import GAUSSIAN
 
 MOST_ROUNDS, TOLERANCE = 24, 0.01
 FIRST_SHRINK = 0.1  # of Σ. From the normal's own pilot, fine detail would never come into view
-MOST_SHAPED_DIMENSIONS = 6  # above it a pilot is too noisy to correct the shape of Σ
+PRIOR = 2.0  # over √n, the share by which a round moves the shape back to the covariance's
+MOST_SHAPED_DIMENSIONS = 12  # above it a pilot is too noisy to correct the shape of Σ
+MOST_MIRRORED = 2  # features. With more, the pilot leaves the bounds out, as images cost too much
 OUTLIER = 6.0  # robust standard deviations
 DIFFERENCE = 0.2  # in pilot bandwidths, for a third derivative
 # The least deviation of a kernel, in steps of a grid; and its greatest, in widths of the space.
@@ -49,13 +51,18 @@ def plugin_rule(dataset: Dataset, space: Space, order: int = 0) -> Any:
 def plugin_bandwidth(sample: PilotSample, space: Space, order: int) -> Any:
     """A matrix; or a number, for one feature or a sphere."""
     d, dataset = space.dimension, sample.dataset()
-    reference = _robust_spread(sample, space)
+    reference, walled = _robust_spread(sample, space), space
+    if len(space.bounded) > MOST_MIRRORED:
+        space = Space(
+            space.periods, np.where(space.periods[:, None], space.limits, [-np.inf, np.inf])
+        )
     pilot_factor = _pilot_factor(sample.n, d, order)
     factor = (4 / ((d + 2 * order + 2) * sample.n_all)) ** (2 / (d + 2 * order + 4))
     steps = np.zeros(1) if space.radius else sample.steps
     least = np.where(np.isinf(steps), factor * np.diag(reference), (FINEST * steps) ** 2)
     most = (WIDEST * (2 * math.pi * space.radius or np.ptp(space.limits, axis=1))) ** 2
 
+    reference = _clipped(reference, 0, most / pilot_factor, walled)
     spread = reference * (FIRST_SHRINK if d <= 3 else 1)
     count = tuning.PLUGIN_QUERIES // (1 if d <= 3 else 2 if d <= 32 else 8)
     centres = sample.drawn(count)
@@ -64,22 +71,26 @@ def plugin_bandwidth(sample: PilotSample, space: Space, order: int) -> Any:
         pilot = _clipped(pilot_factor * spread, least, most, space)
         estimate = KernelEstimate.fit(dataset, _as_bandwidth(pilot), GAUSSIAN, False, space)
         root = np.linalg.cholesky(pilot)
-        equivalent = root @ _equivalent_normal(estimate, centres, noise, order) @ root.T
+        own = _equivalent_normal(estimate, centres, noise, order)
+        # Few rows say little of the shape, which would drift with their noise from round to round.
+        prior = _shape_power(_whitened(reference, root), min(PRIOR / sample.n**0.5, 0.5) / 2, 1e-9)
+        equivalent = root @ prior @ own @ prior @ root.T
         earlier, spread = spread, _clipped(equivalent, least / pilot_factor, most / factor, space)
-        whitened = np.linalg.solve(root, np.linalg.solve(root, spread - earlier).T) * pilot_factor
-        if (
-            np.abs(whitened).max() < 2 * TOLERANCE
-            or (np.diag(spread) < 1e-24 * np.diag(reference)).any()
-        ):
+        change = np.abs(_whitened(spread - earlier, root)).max() * pilot_factor
+        if change < 2 * TOLERANCE or (np.diag(spread) < 1e-24 * np.diag(reference)).any():
             break
-    return _as_bandwidth(_clipped(factor * spread, least, most, space))
+    return _as_bandwidth(_clipped(factor * spread, least, most, walled))
+
+
+def _whitened(matrix: Floats, root: Floats) -> Floats:
+    return solve_triangular(root, solve_triangular(root, matrix, lower=True).T, lower=True)
 
 
 def _as_bandwidth(matrix: Floats) -> Any:
     return math.sqrt(matrix[0, 0]) if len(matrix) == 1 else (matrix + matrix.T) / 2
 
 
-def _clipped(matrix: Floats, least: Floats, most: Any, space: Space) -> Floats:
+def _clipped(matrix: Floats, least: Any, most: Any, space: Space) -> Floats:
     matrix = matrix if space.radius else space.uncoupled(floor_eigenvalues(matrix))
     np.fill_diagonal(matrix, np.minimum(np.maximum(np.diag(matrix), least), most))
     if np.diag(matrix).min() < 1e-300:
@@ -117,27 +128,31 @@ def _equivalent_normal(
     """Its covariance, in the pilot's standard coordinates. The draws are around these rows."""
     assert estimate.sample
     frame, d, rows = estimate.frame, estimate.frame.dimension, estimate.sample.points
-    log_roughness, log_density, curvatures = _roughness(estimate, rows[centres], noise, order)
+    log_roughness, pulls = _roughness(estimate, rows[centres], noise, order)
     log_normal = np.log(d / 2 + np.arange(order + 2)).sum() - d / 2 * math.log(4 * math.pi)
-    if d > MOST_SHAPED_DIMENSIONS:
-        # A few draws then decide the mean. One kernel, measured by the same draws, errs alike.
+    if d > 3:
+        # A few draws then decide the means. One kernel, measured by the same draws, errs alike.
         alone = KernelEstimate(frame, KDTreeEngine(Rows.of(rows[:1], None), GAUSSIAN, False))
-        log_normal = _roughness(alone, rows[:1], noise, order)[0]
+        log_normal, errors = _roughness(alone, rows[:1], noise, order)
+        pulls = (undo := _shape_power(errors, -0.5)) @ pulls @ undo
     variance = math.exp(2 * (log_normal - log_roughness) / (d + 2 * order + 4))
-    laplacians = np.einsum("kii->k", curvatures)
-    if curvatures.shape[1] == 1:
+    if len(pulls) == 1:
         return variance * np.eye(1 if frame.radius else d)
     # The best shape is the one under which ∫ Δf ∇²f is a multiple of the identity.
-    pulls = np.einsum("k,kij->ij", np.exp(log_density - log_density.max()) * laplacians, curvatures)
-    values, axes = np.linalg.eigh(frame.space.uncoupled(pulls))
-    logs = np.log(values.clip(0.01 * abs(values[-1]) + 1e-300))
-    return variance * (axes * np.exp((logs.mean() - logs) / 2)) @ axes.T
+    return variance * _shape_power(frame.space.uncoupled(pulls), -0.5)
+
+
+def _shape_power(matrix: Floats, power: float, least: float = 0.01) -> Floats:
+    """Of a symmetric matrix, scaled to a determinant of 1. Noise may have made it indefinite."""
+    values, axes = np.linalg.eigh(matrix)
+    logs = np.log(values.clip(least * abs(values[-1]) + 1e-300))
+    return (axes * np.exp(power * (logs - logs.mean()))) @ axes.T
 
 
 def _roughness(
     estimate: KernelEstimate, centres: Floats, noise: Floats, order: int
-) -> tuple[float, Floats, Floats]:
-    """Its logarithm; and at each draw log f, and ∇²f or a derivative of that, over f."""
+) -> tuple[float, Floats]:
+    """Its logarithm; and a multiple of ∫ ∇ʳΔf · ∇ʳ∇²f, the matrix whose trace it is."""
     frame, d = estimate.frame, estimate.frame.dimension
     points = frame.advance(centres, noise[0])
     log_density, curvatures = _curvatures(estimate, points)
@@ -147,10 +162,11 @@ def _roughness(
         sides = [_curvatures(estimate, frame.advance(points, s * noise[1])) for s in (step, -step)]
         ahead, behind = (c * np.exp(f - log_density)[:, None, None] for f, c in sides)
         curvatures = (ahead - behind) / (2 * step)
+    factors = np.exp(log_density - (top := log_density.max())) * np.einsum("kii->k", curvatures)
+    pulls = np.einsum("k,kij->ij", factors, curvatures) / len(points)
     # From the engines' density to that of the standard coordinates on the space.
-    log_density += np.log(frame.axis_scales[:d]).sum() - frame.log_volume
-    squares = np.einsum("kii->k", curvatures) ** 2 + 1e-300
-    return logsumexp(log_density, b=squares / len(points)), log_density, curvatures
+    top += np.log(frame.axis_scales[:d]).sum() - frame.log_volume
+    return top + math.log(np.trace(pulls) + 1e-300), pulls
 
 
 def _curvatures(estimate: KernelEstimate, points: Floats) -> tuple[Floats, Floats]:

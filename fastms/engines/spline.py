@@ -127,6 +127,8 @@ def smoothed_between_walls(masses: Masses, keys: Floats, folds: Folds, deviation
     for axis in range(keys.shape[1]):
         choices.append(own := [(keys[:, axis], filters_for(deviation))])
         for sign, offset in folds.tiles_within(axis, COPIED_REACH):
+            if abs(offset) > 2 * SPACING * CELLS * (np.abs(keys[:, axis]).max() + 4):
+                continue  # a wall that is far from every row
             bricks = round(offset / (SPACING * CELLS)) - (sign < 0)
             shift = offset / SPACING - CELLS * bricks
             own.append((sign * keys[:, axis] + bricks, filters_for(deviation, sign, shift)))

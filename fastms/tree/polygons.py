@@ -20,9 +20,10 @@ from fastms.densities.standard import StandardDensity
 from fastms.modes import find_basins
 from fastms.modes.graphs import components
 
-NODES_A_WIDTH, LEAST_NODES = 5, 48
+NODES_A_WIDTH, LEAST_NODES = 4, 48
 FIRST_REACH = 2.0  # in bandwidths, beyond the modes
 MOST_ROUNDS = 64
+CLEARLY_ABOVE = 0.05  # in log f: several times the dip that can lie between two nodes
 DEEPEST = 30.0  # below the level, in log f, so that a density of 0 can be interpolated
 
 
@@ -104,13 +105,13 @@ class _Surface:
             elif (np.ptp(spans, axis=1) < LEAST_NODES // 4).all() and (
                 np.ptp(box, axis=1) > 1e-4 * widths
             ).all():
-                around = (spans + [-2, 2]).clip(0, sizes[:, None] - 1)  # noqa: RUF005
+                around = np.add(spans, [-2, 2]).clip(0, sizes[:, None] - 1)
                 box = np.array([axes[j][around[j]] for j in range(2)])
             else:
                 break
         else:
             raise ValueError("The level is so low that a cluster has no end. Raise it.")
-        inside &= ~self._foreign(axes, inside, label)
+        inside &= ~self._foreign(axes, inside, heights, label)
         heights[inside] = heights[inside].clip(1e-12)
         heights[~inside] = -np.abs(heights[~inside]) - 1e-12
         return self._traced(axes, heights)
@@ -154,17 +155,24 @@ class _Surface:
         groups = components(pairs[pairs.all(axis=1)], count + 1)[pieces]
         return above & np.isin(groups, groups[seeds])
 
-    def _foreign(self, axes: list[Floats], inside: Mask, label: int) -> Mask:
+    def _foreign(self, axes: list[Floats], inside: Mask, heights: Floats, label: int) -> Mask:
         """The nodes of other clusters, if the grid has stepped over the valley before one."""
         box, foreign = np.array([axis[[0, -1]] for axis in axes]), np.zeros_like(inside)
         others = self.peaks[(self.table >= 0) & (self.table != label)]
         others = self._beside(others, box.mean(axis=1))
         others = others[((others >= box[:, 0]) & (others <= box[:, 1])).all(axis=1)]
         if inside[_nodes(axes, others)].any():
-            found = find_basins(self.density, self._standard(grid_points(axes)[inside.ravel()]))
+            # No valley hides between nodes well above the level, so one climbs for its whole core.
+            cores, count = ndimage.label(heights >= CLEARLY_ABOVE)
+            groups = np.where(cores, cores, count + 1 + np.arange(cores.size).reshape(cores.shape))
+            _, firsts, places = np.unique(groups[inside], return_index=True, return_inverse=True)
+            starts = grid_points(axes)[inside.ravel()][firsts]
+            found = find_basins(self.density, self._standard(starts))
             known = compiled.KDTree(self.frame.embed(self.modes))
             clusters = self.table[compiled.nearest(known, self.frame.embed(found.modes))[0]]
-            foreign[inside] = np.append((clusters >= 0) & (clusters != label), False)[found.labels]
+            foreign[inside] = np.append((clusters >= 0) & (clusters != label), False)[
+                found.labels[places]
+            ]
         return foreign
 
     def _traced(self, axes: list[Floats], heights: Floats) -> list[list[Floats]]:

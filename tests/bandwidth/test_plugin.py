@@ -57,7 +57,7 @@ def test_an_outlier_changes_little(d, outlier):
 
 
 def test_the_shape_is_that_of_the_clusters_not_of_their_layout():
-    X = normal(4000, 2) + 12 * (np.arange(4000)[:, None] % 2)
+    X = normal(4000, 2) + 12 * (np.arange(4000)[:, None] % 2)  # 73 times the variance along it
     least, most = np.linalg.eigvalsh(select_bandwidth(X, "plugin"))
     assert most < 1.4 * least
 
@@ -74,6 +74,12 @@ def test_copies_and_a_heap_of_ties_do_not_collapse_the_bandwidth():
     plain = select_bandwidth(X, "plugin")
     assert select_bandwidth(X.repeat(20, axis=0), "plugin") == pytest.approx(plain)
     assert select_bandwidth(np.vstack([X + 10, np.zeros((500, 1))]), "plugin") > plain / 2
+
+
+def test_a_feature_that_is_mostly_zero_does_not_collapse_the_bandwidth():
+    X = normal(2000, 2)
+    X[600:, 1] = 0
+    assert np.linalg.eigvalsh(select_bandwidth(X, "plugin"))[0] > 0.1**2
 
 
 @pytest.mark.parametrize("rule", RULES[:3])

@@ -54,6 +54,12 @@ def test_far_tails_take_the_shorter_way_round(n):
     assert_allclose(found, direct.between_walls(X, Q[::12], 1, period=[360]).log_density, 0, 1e-4)
 
 
+def test_walls_far_from_the_rows_change_nothing():
+    X = np.random.default_rng(0).normal(size=(9000, 2))
+    far = KernelDensity(0.1, period=[1e13, None], bounds=[None, (-1e20, 1e300)]).fit(X)
+    assert_allclose(far.score_samples(X), KernelDensity(0.1).fit(X).score_samples(X), 0, 1e-4)
+
+
 def test_uniform_rows_have_no_dip_at_their_bounds_and_no_mass_beyond():
     kde = KernelDensity(bounds=[(0, 1)]).fit(np.random.default_rng(0).random((5000, 1)))
     assert_allclose(kde.density([[0], [1], [-1e-9], [1.1]]), [1, 1, 0, 0], rtol=0.1)
