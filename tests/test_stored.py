@@ -22,6 +22,7 @@ from tests.stored import examples
 FOLDER = Path(__file__).with_name("stored")
 PUBLIC = [*ESTIMATORS, fastms.ClusterTree, fastms.GradientLines, fastms.MixtureDensity]
 PUBLIC += [fastms.AdaptiveBandwidth, fastms.ClusterPolygon]
+PUBLIC += [fastms.Ridges]
 PYTHONS_OWN = [getattr, object, SimpleNamespace]
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -115,6 +116,14 @@ def test_other_spaces_and_their_results_name_nothing_internal(space):
     assert_array_equal(copies[1].significances, model.tree_.significances)
     assert copies[2].__geo_interface__ == polygon.__geo_interface__
     assert_array_equal(copies[3].curve(0), lines.curve(0))
+
+
+def test_ridges_name_nothing_internal():
+    X = np.array(ring(200, 10))
+    found = fastms.ridges(fastms.KernelDensity(1.0).fit(X), X)
+    copy = loaded(pickle.dumps(found))
+    assert_array_equal(copy.strengths, found.strengths)
+    assert_array_equal(copy.curves()[0], found.curves()[0])
 
 
 def test_stored_clustering_can_still_be_cut():

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from functools import partial
 
-from fastms._types import Floats
+import numpy as np
+
+from fastms._types import Floats, Indices
 from fastms.data.sample import Sample
 from fastms.densities.frame import Frame
-from fastms.engines.base import Engine, Local, Step
+from fastms.engines.base import Climbs, Engine, Limits, Local, Step
 from fastms.engines.local_scale import LocalScale
 from fastms.engines.sums import reciprocal
 
@@ -27,8 +29,24 @@ class ConfinedEngine(Engine):
     def rippled(self) -> bool:
         return self._engine.rippled
 
-    def evaluate(self, points: Floats, order: int) -> Local:
-        return self._frame.local(self._engine.evaluate, points, order)
+    @property
+    def climbs_singly(self) -> bool:
+        """Those climbs take no images."""
+        return not self._frame.folds and self._engine.climbs_singly
+
+    def climb(
+        self,
+        climbs: Climbs,
+        rows: Indices,
+        precise: bool,
+        max_steps: int,
+        limits: Limits,
+        radius: float = 0,
+    ) -> np.ndarray:
+        return self._engine.climb(climbs, rows, precise, max_steps, limits, self._frame.radius)
+
+    def evaluate(self, points: Floats, order: int, share: float | None = None) -> Local:
+        return self._frame.local(partial(self._engine.evaluate, share=share), points, order)
 
     def step(self, points: Floats, curved: bool, precise: bool, floors: Floats | None) -> Step:
         of_sums = partial(self._engine.step, curved=curved, precise=precise, floors=floors)

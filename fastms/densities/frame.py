@@ -85,7 +85,9 @@ class Frame:
         self, standard: Callable[[Floats, int], Local], points: Floats, order: int
     ) -> Local:
         """The density of x and its derivatives, from a function that evaluates that of z."""
-        local = standard(self.to_standard(points), order)
+        return self.from_standard(standard(self.to_standard(points), order), order)
+
+    def from_standard(self, local: Local, order: int) -> Local:
         log_density = local.log_density - self.log_volume
         if order == 0:
             return Local(log_density)
@@ -111,6 +113,10 @@ class Frame:
     def dimension(self) -> int:
         """Of the space, which may have fewer dimensions than standard coordinates."""
         return len(self.origin)
+
+    def tangential(self, standard: Floats, local: Local) -> Local:
+        """`local`, where directions that leave the space have the Hessian's top eigenvalues."""
+        return local
 
     def lift(self, standard: Floats) -> Floats:
         """As `wrap`, but a path stays continuous: it may run on past a wall."""

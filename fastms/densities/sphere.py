@@ -98,6 +98,12 @@ class SphereFrame(Frame):
         shift = self._to_sphere(normals, local.shift)[0]
         return Local(local.log_density, shift, self.radius * gradient, hessian)
 
+    def tangential(self, standard: Floats, local: Local) -> Local:
+        normals = unit_vectors(standard)
+        lift = 2 + 2 * np.sqrt(np.einsum("kij,kij->k", local.hessian, local.hessian))
+        outward = lift[:, None, None] * normals[:, :, None] * normals[:, None, :]
+        return local._replace(hessian=local.hessian + outward)
+
     def full_hessian(self, standard: Floats, local: Local) -> Floats:
         normals = unit_vectors(standard)
         lengths = dots(standard, normals)[:, None, None]

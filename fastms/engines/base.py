@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastms._types import Floats
+from fastms._types import Floats, Indices, Mask
 from fastms.data.sample import Sample, as_rows
 from fastms.engines.local_scale import UNIFORM, LocalScale
 from fastms.engines.spline import Lattice
 
 NOT_ASKED: Floats = np.empty(0)
+# The trust radius, the tolerance, the shift that is a stall, and the noise in a height.
+Limits = tuple[float, float, float, float]
 
 
 class Local(NamedTuple):
@@ -41,6 +43,24 @@ class Step(NamedTuple):
     jacobian: Floats | None = None  # of the shift
 
 
+class Climbs(NamedTuple):
+    """Climbs under way, as `advance_climbs` keeps them."""
+
+    points: Floats
+    memory: Floats
+    paces: np.ndarray
+    log_heights: Floats  # at the last step, or −inf before the first
+    rate_bounds: Floats
+
+    @classmethod
+    def starting(cls, points: Floats, pace: int = 0) -> Climbs:
+        m, d = points.shape
+        memory = np.zeros((m, d + 4))
+        memory[:, -3:] = -np.inf, 1, 1  # the last height, the damping and the rate
+        paces = np.full(m, pace, dtype=np.uint8)
+        return cls(points.copy(), memory, paces, np.full(m, -np.inf), np.ones(m))
+
+
 class Engine:
     """The plainest engine: a function that evaluates a density in d dimensions."""
 
@@ -66,8 +86,41 @@ class Engine:
         """Whether climbs pass many saddles closely, so that long steps would go astray."""
         return False
 
-    def evaluate(self, points: Floats, order: int) -> Local:
+    @property
+    def climbs_singly(self) -> bool:
+        """Whether `climb` costs less than taking each step for all the points at once."""
+        return False
+
+    def climb(
+        self,
+        climbs: Climbs,
+        rows: Indices,
+        precise: bool,
+        max_steps: int,
+        limits: Limits,
+        radius: float = 0,
+    ) -> np.ndarray:
+        """Take these climbs on while their steps are cheap, and return how many those were.
+
+        The steps are straight, or keep to the sphere of this radius.
+        """
+        raise NotImplementedError
+
+    def evaluate(self, points: Floats, order: int, share: float | None = None) -> Local:
+        """`share` is how much of a sum may be dropped, for callers that set their own accuracy."""
         return self._evaluate(points, order)
+
+    def log_heights(self, points: Floats) -> Floats:
+        """log f, where f may also be off by 1e-6 of its peak, so that tails can cost little."""
+        return self.evaluate(points, 0).log_density
+
+    def inexact(self, points: Floats) -> Mask:
+        """Where a log density may be off by 1e-6."""
+        return np.zeros(len(points), bool)
+
+    def log_counts(self, points: Floats) -> Floats:
+        """log Σ w k and log Σ w k², as two rows. An engine that sums kernels must offer them."""
+        raise NotImplementedError
 
     def step(self, points: Floats, curved: bool, precise: bool, floors: Floats | None) -> Step:
         """With the Jacobian if `curved`. `floors` are lower bounds on the log density."""

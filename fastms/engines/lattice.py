@@ -36,7 +36,6 @@ class LatticeEngine(Uncached, Engine):
         return Step(local.log_density, local.shift, unbounded, local.hessian if curved else None)
 
     def log_heights(self, points: Floats) -> Floats:
-        """log f, where f may also be off by 1e-6 of its peak. Tails cost nothing."""
         sums = self._wide.read_unchecked(points)
         with np.errstate(divide="ignore"):
             return np.log(np.fmax(sums, 0, out=sums), out=sums) - self.log_normaliser

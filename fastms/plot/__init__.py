@@ -4,5 +4,6 @@ from fastms.plot.basins import basins
 from fastms.plot.density import density
 from fastms.plot.hierarchy import persistence, tree
 from fastms.plot.lines import lines
+from fastms.plot.ridges import ridges
 
-__all__ = ["basins", "density", "lines", "persistence", "tree"]
+__all__ = ["basins", "density", "lines", "persistence", "ridges", "tree"]

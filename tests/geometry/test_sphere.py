@@ -72,7 +72,7 @@ def test_derivatives_are_by_the_users_coordinates(metric):
     [
         *(
             (n, km, "gaussian", False)
-            for n, km in [(200, 150), (4000, 60), (20_000, 200), (20_000, 3000)]
+            for n, km in [(200, 150), (4000, 25), (4000, 60), (10_000, 200), (5000, 3000)]
         ),
         (4000, 150, "gaussian", True),
         (2000, 500, "biweight", False),
@@ -145,6 +145,18 @@ def test_lines_end_at_the_modes(flow, step):
     assert_allclose(lines.at(0), X[:12])
     for line in range(12):
         assert (np.diff(model.density_.score_samples(lines.curve(line))) > -1e-7).all()
+
+
+@pytest.mark.parametrize("km", [300, 1500])
+def test_a_ridge_runs_round_the_globe_through_both_poles(km):
+    rng = np.random.default_rng(0)
+    angles = np.linspace(0, 2 * np.pi, 3000)
+    X = to_degrees(np.column_stack([np.cos(angles), rng.normal(0, 0.03, 3000), np.sin(angles)]))
+    found = fastms.ridges(KernelDensity(km, metric="geographic").fit(X), X)
+    assert found.converged.all()
+    assert np.abs(from_degrees(found.points)[:, 1]).max() < 0.015
+    (curve,) = found.curves()
+    assert_array_equal(curve[0], curve[-1])
 
 
 @pytest.mark.parametrize("move", [fastms.climb_to_level, fastms.project_to_level])

@@ -130,3 +130,12 @@ def test_lines_cross_midnight(flow, step):
 def test_lines_end_on_a_bound():
     kde = KernelDensity(1, bounds=[(0, None), None]).fit([[0.5, 2]])
     assert_allclose(fastms.gradient_lines(kde, [[3, 0]], "log_gradient").ends, [[0, 2]], atol=1e-4)
+
+
+def test_a_ridge_closes_round_a_period():
+    hours = np.linspace(0, 24, 2000)
+    X = np.column_stack([hours, np.sin(hours * np.pi / 12)])
+    X[:, 1] += np.random.default_rng(0).normal(0, 0.2, 2000)
+    (curve,) = fastms.ridges(KernelDensity(0.4, period=[24, None]).fit(X), X).curves()
+    assert_array_equal(curve[0], curve[-1])
+    assert_allclose(curve[:, 1], np.sin(curve[:, 0] * np.pi / 12), atol=0.1)

@@ -1,4 +1,4 @@
-# Climbs on the lattice that keep to a sphere, or between walls that repeat or mirror the space.
+# Climbs that keep to a sphere, or between walls that repeat or mirror the space.
 #
 # `densities/sphere.py` and `data/folds.py` give the formulas.
 # Requires: base
@@ -67,20 +67,22 @@ def fold(
         run(fold_task, &job, vectors_for(n, HUGE_PAGE // 16), 3.0 * n * d)
 
 
-cdef inline void step_on_sphere(
+cdef inline double step_on_sphere(
     double* shift, double* jacobian, const double* point, double radius, Size d
 ) noexcept nogil:
-    """Make the shift end on the sphere, and the Jacobian, unless it is NULL, that shift's."""
-    cdef double[3] mean, normal, image
-    cdef double gain, across
+    """Make the shift end on the sphere, and the Jacobian, unless it is NULL, that shift's.
+
+    Return the factor by which that lengthens the way along the sphere.
+    """
+    cdef double[MOST_ISOLATED_FEATURES] normal, image
+    cdef double across, excess = 2 * dot(point, shift, d) + dot(shift, shift, d)
+    cdef double length = sqrt(max(radius * radius + excess, 1e-200)), gain = radius / length
     cdef Size j, k
     for k in range(d):
-        mean[k], normal[k] = point[k] + shift[k], point[k] / radius
-    gain = radius / max(sqrt(dot(&mean[0], &mean[0], d)), 1e-100)
-    for k in range(d):
-        shift[k] = gain * mean[k] - point[k]
+        normal[k] = point[k] / radius
+        shift[k] = gain * shift[k] - excess / (length * (length + radius)) * point[k]
     if not jacobian:
-        return
+        return gain
     for k in range(d):
         jacobian[k * d + k] += 1
         image[k] = dot(jacobian + k * d, &normal[0], d)
@@ -89,3 +91,4 @@ cdef inline void step_on_sphere(
         for k in range(d):
             jacobian[j * d + k] += normal[j] * (across * normal[k] - image[k])
             jacobian[j * d + k] = gain * (jacobian[j * d + k] - image[j] * normal[k]) - (j == k)
+    return gain
