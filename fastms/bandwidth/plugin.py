@@ -34,7 +34,7 @@ from fastms.engines.kernels import GAUSSIAN
 
 MOST_ROUNDS, TOLERANCE = 24, 0.01
 FIRST_SHRINK = 0.1  # of Σ. From the normal's own pilot, fine detail would never come into view
-PRIOR = 2.0  # over √n, the share by which a round moves the shape back to the covariance's
+PRIOR = 1.5  # over √n, the share by which a round moves the shape back to the covariance's
 MOST_SHAPED_DIMENSIONS = 12  # above it a pilot is too noisy to correct the shape of Σ
 MOST_MIRRORED = 2  # features. With more, the pilot leaves the bounds out, as images cost too much
 OUTLIER = 6.0  # robust standard deviations

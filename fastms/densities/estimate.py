@@ -44,7 +44,7 @@ class KernelEstimate(Uncached, StandardDensity):
         self.is_reweighed = self.rows.widest > 1 and frame.dimension < self.d
         self.total_weight = self.rows.total_weight
         if self.is_reweighed:
-            self.total_weight = self.rows.source.reduce(partial(_weigh, frame), sum)
+            self.total_weight = self.rows.source.reduce(partial(_weigh, frame), math.fsum)
             self.frame = copy(frame)
             self.frame.log_volume += math.log(self.total_weight / self.rows.total_weight)
 

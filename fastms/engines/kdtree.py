@@ -132,9 +132,9 @@ class KDTreeEngine(Uncached, Engine):
         starts, memory, paces, log_sums = (part.take(rows, axis=0) for part in climbs[:4])
         log_sums += self.log_normaliser
         dropped = tuning.EXACT_TOLERANCE if precise else tuning.STEP_TOLERANCE
-        arguments = max_steps, limits, dropped, tuning.MOST_NEIGHBOURHOOD_ROWS, radius
+        arguments = max_steps, limits, dropped, tuning.MOST_NEIGHBOURHOOD_ROWS
         ends, steps, bounds = compiled.climb_neighbourhoods(
-            self.distinct().kdtree, starts, memory, paces, log_sums, *arguments
+            self.distinct().kdtree, starts, memory, paces, log_sums, *arguments, radius=radius
         )
         updated = ends, memory, paces, log_sums - self.log_normaliser, bounds
         for part, values in zip(climbs, updated, strict=True):

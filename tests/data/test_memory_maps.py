@@ -9,8 +9,12 @@ from sklearn.base import clone
 
 from fastms import KernelDensity, MeanShift, ModalClustering
 from fastms.core import tuning
+from fastms.data.dataset import Dataset
+from fastms.data.source import ArraySource
 from fastms.data.watched import Watched
+from fastms.engines.kernels import GAUSSIAN
 from fastms.modes import cells
+from fastms.selection import resolve_bandwidth
 from tests import reference
 from tests.data.examples import assert_same_clusters, blobs
 
@@ -238,4 +242,7 @@ def test_memory_beyond_the_labels_does_not_follow_n(mapped, monkeypatch, dtype):
     assert added_bytes(lambda: model.predict(data), 1) < less_than_any_copy
     assert added_bytes(lambda: model.predict(FAR), 0) < less_than_any_copy
     assert added_bytes(lambda: model.density_.density(data), 1) < less_than_any_copy
-    assert added_bytes(lambda: KernelDensity().fit(data), 0) < less_than_any_copy
+    assert added_bytes(lambda: KernelDensity("normal").fit(data), 0) < less_than_any_copy
+    # The rule alone, since the lattice at its narrower bandwidth is large whatever n is.
+    rows = Dataset(ArraySource(data))
+    assert added_bytes(lambda: resolve_bandwidth("plugin", rows, GAUSSIAN), 0) < less_than_any_copy
