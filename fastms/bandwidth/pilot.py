@@ -34,8 +34,11 @@ class PilotSample(NamedTuple):
 
     def drawn(self, count: int) -> Indices:
         """Rows at even steps of their cumulative weight."""
-        totals = self.rows.all_weights().cumsum()
-        return np.searchsorted(totals, (np.arange(count) + 0.381966) * (totals[-1] / count))
+        shares = (np.arange(count) + 0.381966) / count
+        if self.rows.weights is None:
+            return (shares * self.rows.n).astype(np.int64)
+        totals = self.rows.weights.cumsum()
+        return np.searchsorted(totals, shares * totals[-1])
 
 
 def pilot_sample(dataset: Dataset, space: Space) -> PilotSample:

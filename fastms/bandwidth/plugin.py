@@ -91,7 +91,7 @@ def _as_bandwidth(matrix: Floats) -> Any:
 
 
 def _clipped(matrix: Floats, least: Any, most: Any, space: Space) -> Floats:
-    matrix = matrix if space.radius else space.uncoupled(floor_eigenvalues(matrix))
+    matrix = matrix.copy() if len(matrix) == 1 else space.uncoupled(floor_eigenvalues(matrix))
     np.fill_diagonal(matrix, np.minimum(np.maximum(np.diag(matrix), least), most))
     if np.diag(matrix).min() < 1e-300:
         raise ValueError("The plug-in bandwidth underflows. Rescale X, or give the bandwidth.")
