@@ -129,7 +129,8 @@ class KDTreeEngine(Uncached, Engine):
         limits: Limits,
         radius: float = 0,
     ) -> np.ndarray:
-        starts, memory, paces, log_sums = (part.take(rows, axis=0) for part in climbs[:4])
+        parts: list[Any] = [part.take(rows, axis=0) for part in climbs[:4]]
+        starts, memory, paces, log_sums = parts
         log_sums += self.log_normaliser
         dropped = tuning.EXACT_TOLERANCE if precise else tuning.STEP_TOLERANCE
         arguments = max_steps, limits, dropped, tuning.MOST_NEIGHBOURHOOD_ROWS
