@@ -1,6 +1,7 @@
 from fastms import image, plot
 from fastms._config import __version__, show_config
 from fastms._patch import patch_sklearn, unpatch_sklearn
+from fastms.bandwidth.adaptive import AdaptiveBandwidth
 from fastms.densities.mixture import MixtureDensity
 from fastms.densities.protocol import Density
 from fastms.engines.base import Local
@@ -14,10 +15,13 @@ from fastms.flow.lines import GradientLines
 from fastms.flow.ridges import Ridges, ridges
 from fastms.selection import AutoBandwidth, select_bandwidth
 from fastms.tree import ClusterTree, cluster_tree
+from fastms.tree.polygons import ClusterPolygon
 
 __all__ = [
+    "AdaptiveBandwidth",
     "AutoBandwidth",
     "BlurringMeanShift",
+    "ClusterPolygon",
     "ClusterTree",
     "Density",
     "GradientLines",

@@ -98,6 +98,7 @@ def climb_neighbourhoods(
     limits: tuple[float, float, float, float],
     dropped: float,
     most_rows: int,
+    radius: float = 0,
 ) -> tuple[Floats, NDArray[np.int32], Floats]: ...
 def climb_pixels(
     planes: NDArray[Any],
@@ -153,6 +154,7 @@ def smooth_axis(values: Floats, neighbours: Indices, filters: Floats) -> Floats:
 def read_lattice(
     bricks: Bricks, values: Floats, limits: tuple[float, float, float], points: Floats, order: int
 ) -> tuple[Floats, Floats, Floats]: ...
+def fold(points: Floats, walls: Floats, signs: Floats | None = None) -> None: ...
 def climb_lattice(
     bricks: Bricks,
     values: Floats,
@@ -162,6 +164,8 @@ def climb_lattice(
     trust: float,
     max_steps: int,
     profile: Floats | None = None,
+    radius: float = 0,
+    walls: Floats | None = None,
 ) -> tuple[Indices, NDArray[np.int32]]: ...
 def look_up_cells(
     bricks: Bricks, corners: NDArray[np.int32], n_labels: int, points: Floats

@@ -25,6 +25,7 @@ UNAIDED_CLIMBS, SHARE_A_STEP, MOST_SHARE = 4000, 1 / 40, 0.45
 LEAST_SWEEPS = 4  # an estimate is asked for values again and again
 LEAST_CLIMBS_A_CELL = 0.25  # below it, labelling the lattice's cells does not pay
 MOST_SUBSPACE_AXES = 16
+MOST_IMAGES = 10**5  # of a row, beyond the walls of periods and bounds
 TIER_OCTAVES = 4  # of scales that share a lattice, and the tolerances of the narrowest
 # Nanoseconds on one core with AVX-512; only their ratios matter. The tables go by dimension.
 TREE_QUERY, TREE_PAIR, LATTICE_START = 200, 0.4, 4e5
@@ -60,6 +61,12 @@ PICKLED_MAP_BYTES = 2**32  # of rows and their k-d tree, whatever `working_memor
 SUMMARY_BYTES = 2**27  # beyond what the widest boxes take
 SUMMARY_BOXES = 2**20  # counted in one pass
 SUMMARY_RUN_ROWS = 2**23
+
+# The plug-in rules read at most this many rows, by dimension, and draw this many from a pilot.
+PLUGIN_ROWS, PLUGIN_ROWS_ABOVE = {1: 2**16, 2: 2**15, 3: 2**15}, 2**13
+PLUGIN_QUERIES = 2**12
+DIRECT_ROWS = 256  # whose sums without themselves are taken pair by pair
+OUTLINE_NODES = 2048  # the most along one side of a cluster's grid
 
 # Climbs.
 FIRST_BAND, BANDS = 256, 12  # of the lattice's corners

@@ -92,14 +92,27 @@ class Engine:
         return False
 
     def climb(
-        self, climbs: Climbs, rows: Indices, precise: bool, max_steps: int, limits: Limits
+        self,
+        climbs: Climbs,
+        rows: Indices,
+        precise: bool,
+        max_steps: int,
+        limits: Limits,
+        radius: float = 0,
     ) -> np.ndarray:
-        """Take these climbs on in straight steps, while those are cheap. Return how many."""
+        """Take these climbs on while their steps are cheap, and return how many those were.
+
+        The steps are straight, or keep to the sphere of this radius.
+        """
         raise NotImplementedError
 
     def evaluate(self, points: Floats, order: int, share: float | None = None) -> Local:
         """`share` is how much of a sum may be dropped, for callers that set their own accuracy."""
         return self._evaluate(points, order)
+
+    def log_heights(self, points: Floats) -> Floats:
+        """log f, where f may also be off by 1e-6 of its peak, so that tails can cost little."""
+        return self.evaluate(points, 0).log_density
 
     def inexact(self, points: Floats) -> Mask:
         """Where a log density may be off by 1e-6."""

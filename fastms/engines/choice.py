@@ -35,6 +35,7 @@ class Engines:
     def choose(self, n_queries: int, climbs: bool = False) -> Engine:
         """The cheapest engine for that many evaluations, or for that many `climbs`."""
         kdtree, n = self.kdtree, self.kdtree.n
+        n_queries = int(n_queries * kdtree.rows.crowding)  # a k-d tree is asked at each image too
         few_rows = tuning.SMALL_CLIMB_ROWS if climbs else tuning.SMALL_ROWS
         if not self._may_spread or (n <= few_rows and n_queries * n <= tuning.SMALL_PAIRS):
             return kdtree
@@ -48,7 +49,7 @@ class Engines:
             return kdtree
         if self._lattice is None:
             if (masses := kdtree.masses()) and len(masses.keys):
-                self._lattice = LatticeEngine(Lattice(masses), kdtree)
+                self._lattice = LatticeEngine(Lattice(masses, kdtree.rows.folds), kdtree)
             else:
                 self._may_spread = False
         return self._lattice or kdtree

@@ -34,6 +34,10 @@ class Kernel(ABC):
     def log_integral(self, d: int) -> float: ...
 
     @abstractmethod
+    def log_values(self, squares: Floats) -> Floats:
+        """log k at these squared distances."""
+
+    @abstractmethod
     def inverse_variance(self, d: float) -> float:
         """Of each coordinate, at a bandwidth of 1."""
 
@@ -52,6 +56,9 @@ class Gaussian(Kernel):
 
     def log_integral(self, d: int) -> float:
         return d / 2 * math.log(2 * math.pi)
+
+    def log_values(self, squares: Floats) -> Floats:
+        return -squares / 2
 
     def inverse_variance(self, d: float) -> float:
         return 1.0
@@ -73,6 +80,10 @@ class Polynomial(Kernel):
     def log_integral(self, d: int) -> float:
         p = self.code
         return d / 2 * math.log(math.pi) + math.lgamma(p + 1) - math.lgamma(d / 2 + p + 1)
+
+    def log_values(self, squares: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            return self.code * np.log1p(-np.minimum(squares, 1))
 
     def inverse_variance(self, d: float) -> float:
         return d + 2 * self.code + 2

@@ -11,9 +11,10 @@ from fastms._types import Floats, Indices
 from fastms._validation import check_count, check_flag
 from fastms.core import threads
 from fastms.data.dataset import Dataset
+from fastms.densities.space import Space
 from fastms.engines.kernels import Kernel
 from fastms.estimators.base import Estimator, warn_unconverged
-from fastms.estimators.inputs import fit_data, map_queries
+from fastms.estimators.inputs import fit_data, map_queries, space_of
 from fastms.estimators.kernel_density import KernelDensity, check_kernel
 from fastms.estimators.partitions import (
     BasinPartition,
@@ -40,6 +41,8 @@ class ModalClustering(ClusterMixin, Estimator):
     exact : bool, default=False
         Climb from every point on direct float64 sums. By default at least 99.9% of the points
         reach the same mode as then, or 99.5% above three dimensions.
+    metric, period
+        As for `KernelDensity`.
     level, log_level, n_clusters, prominence : float, default=None
         A cut of the tree, as in `ClusterTree.cut`. Give at most one, or a `significance`.
     significance : float, "auto" or None, default="auto"
@@ -99,6 +102,8 @@ class ModalClustering(ClusterMixin, Estimator):
         kernel: str = "gaussian",
         exact: bool = False,
         *,
+        metric: str = "euclidean",
+        period: Any = None,
         level: float | None = None,
         log_level: float | None = None,
         n_clusters: int | None = None,
@@ -113,6 +118,8 @@ class ModalClustering(ClusterMixin, Estimator):
         self.bandwidth = bandwidth
         self.kernel = kernel
         self.exact = exact
+        self.metric = metric
+        self.period = period
         self.level = level
         self.log_level = log_level
         self.n_clusters = n_clusters
@@ -159,12 +166,17 @@ class ModalClustering(ClusterMixin, Estimator):
         searches = _is_auto(self.bandwidth)
         is_chosen = searches or isinstance(self.bandwidth, AutoBandwidth)
         with_noise = is_chosen if _is_auto(self.cluster_all) else not self.cluster_all
-        found = choose(dataset, kernel, cut) if searches else recall(self.bandwidth, dataset)
+        space = space_of(self, dataset)
+        found = (
+            choose(dataset, kernel, cut, space)
+            if searches
+            else recall(self.bandwidth, dataset, space)
+        )
         if not found:
-            self._fit_density(self.bandwidth, dataset, kernel)
+            self._fit_density(self.bandwidth, dataset, kernel, space)
             estimate = self.density_.standardised()
             return BasinPartition.fit(estimate, dataset, self.max_iter, with_noise)
-        self._fit_density(found.bandwidth, found.for_density(dataset), kernel)
+        self._fit_density(found.bandwidth, found.for_density(dataset), kernel, space)
         clusters = Clusters(*found, self.density_.standardised(), self.max_iter)
         self.bandwidth_ = self.density_.bandwidth = self.density_.bandwidth_ = clusters.bandwidth
         return DefaultPartition.fit(clusters, dataset, with_noise)
@@ -247,11 +259,12 @@ class ModalClustering(ClusterMixin, Estimator):
             significance=None if _is_auto(self.significance) else self.significance,
         )
 
-    def _fit_density(self, bandwidth: Any, dataset: Dataset, kernel: Kernel) -> None:
+    def _fit_density(self, bandwidth: Any, dataset: Dataset, kernel: Kernel, space: Space) -> None:
         self.density_ = KernelDensity(bandwidth, self.kernel, self.exact, n_jobs=self.n_jobs)
+        self.density_.set_params(metric=self.metric, period=self.period)
         for name in vars(self).keys() & {"n_features_in_", "feature_names_in_"}:
             setattr(self.density_, name, getattr(self, name))
-        self.density_._fit_checked(dataset, kernel)
+        self.density_._fit_checked(dataset, kernel, space)
         self.bandwidth_ = self.density_.bandwidth_
 
     def _export(self) -> dict[str, Any]:

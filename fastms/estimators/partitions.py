@@ -15,6 +15,7 @@ from fastms.data.sample import Sample
 from fastms.data.source import Source
 from fastms.densities.estimate import KernelEstimate
 from fastms.densities.frame import Frame
+from fastms.densities.space import Space
 from fastms.modes.basins import BasinIndex, assign_basins
 from fastms.selection import AutoBandwidth
 from fastms.selection.clusters import Clusters
@@ -178,7 +179,8 @@ class BasinPartition(Partition):
         if self._known_anchors is None:
             estimate = self._estimate
             source = estimate.rows.source.transformed(partial(_as_counts, estimate.count_unit))
-            marks = Landmarks(source, Coordinates(np.zeros(estimate.d), np.ones(estimate.d), None))
+            d = estimate.d
+            marks = Landmarks(source, Coordinates(np.zeros(d), np.ones(d), None, Space.plain(d)))
             # What a cut has dropped is a group of its own here.
             groups = compiled.relabel(self.table, self._index.labels(marks.points)) + 1
             groups = _without_strays(marks.points, groups, marks.weights / marks.observation)
@@ -212,7 +214,8 @@ class DefaultPartition(Partition):
         points, coordinates = super().own_rows(rows), self._bandwidth._coordinates
         if coordinates.axes is None:
             return points
-        return coordinates.origin + coordinates.finite_units * (points @ coordinates.axes.T)
+        offsets = coordinates.finite_units * (points @ coordinates.axes.T)
+        return coordinates.unembedded(coordinates.origin + offsets)
 
     @cached_property
     def embedding(self) -> Any:

@@ -55,7 +55,7 @@ def ascend(
     noise = engine.height_noise if precise else 0.0
     limits = trust_radius(engine, careful), tolerance, stall, noise
     rows, labels, steps, converged = np.arange(m), np.full(m, -1), np.zeros(m, np.int64), True
-    singly = np.full(m, getattr(frame, "is_flat", True) and engine.climbs_singly)
+    singly = np.full(m, engine.climbs_singly)
     while len(rows):
         if shortcut is not None:
             labels[rows] = found = shortcut(rows, climbs.points.take(rows, axis=0))

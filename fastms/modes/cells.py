@@ -20,13 +20,11 @@ from fastms.core import compiled, tuning
 from fastms.data.groups import group_weights
 from fastms.data.sample import Sample
 from fastms.data.source import Source, total
-from fastms.engines.spline import CELLS, ROUGHEST_STEP, SIDE, SPACING, Lattice
+from fastms.engines.spline import CELLS, CORNER_NODE, ROUGHEST_STEP, SIDE, SPACING, Lattice
 from fastms.modes.ascent import trust_radius
 from fastms.modes.assignment import Assignment, Labeller
 from fastms.modes.candidates import Candidates
 
-# A stencil's fourth node lies on its cell's low corner.
-CORNER_NODE = 3
 SAME_END = 1e-3
 
 
@@ -52,6 +50,8 @@ class Cells:
     def __init__(self, lattice: Lattice, candidates: Candidates) -> None:
         self.lattice, self.trust = lattice, trust_radius(candidates.engine)
         self.max_iter, first = candidates.max_iter, not len(candidates.points)
+        frame = candidates.frame
+        self.confines = frame.radius, frame.folds.walls if frame.folds else None
         self.corners = np.full(self.lattice.values.size, -1, dtype=np.int32)
         bands = self._bands()
         self.nodes = np.concatenate(bands)
@@ -126,7 +126,7 @@ class Cells:
         lattice = self.lattice
         arguments = lattice.bricks, lattice.values, lattice.limits(ROUGHEST_STEP), self.corners
         labels, steps = compiled.climb_lattice(
-            *arguments, points, self.trust, self.max_iter, lattice.profile
+            *arguments, points, self.trust, self.max_iter, lattice.profile, *self.confines
         )
         return labels, int(steps.max(initial=0)), not (steps[labels < 0] == self.max_iter).any()
 

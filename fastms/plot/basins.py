@@ -63,7 +63,7 @@ def _points(model: ModalClustering, X: ArrayLike | None, most: int) -> tuple[Flo
 
     if X is not None:
         points = check_points_for(model, X)
-        points = points[some(len(points))]
+        points = model.density_.standardised().frame.space.within_limits(points[some(len(points))])
         return points, _clusters(model, points)
     estimate, source = model.density_.standardised(), model._partition.membership.source
     if source and source.held:
@@ -89,9 +89,11 @@ def _clusters(model: ModalClustering, points: Floats) -> Indices:
 def _across(model: ModalClustering, points: Floats, steps: int) -> Floats:
     """Steps from the low corner of the picture to the high one."""
     estimate = model.density_.standardised()
-    margin = 2.5 * estimate.frame.axis_scales * estimate.kernel.deviation(points.shape[1])
-    low, high = _corners(points, margin)
-    return np.linspace(low, high, steps)
+    frame = estimate.frame
+    margin = frame.space.widths(frame.axis_scales, np.median(points, axis=0)[None])[0]
+    ends = _corners(points, 2.5 * margin * estimate.kernel.deviation(points.shape[1]))
+    first, last = ends.clip(*frame.space.limits.T)
+    return np.linspace(first, last, steps)
 
 
 def _corners(points: Floats, margin: Floats) -> Floats:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from fastms.densities.adapter import as_density
 from fastms.flow.ridges import Ridges
 from fastms.plot.canvas import axes_or_new
-from fastms.plot.lines import COLOURS, check_plane, draw_density
+from fastms.plot.lines import COLOURS, broken, check_plane, draw_density
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -52,7 +52,10 @@ def ridges(
     points = found.points[:, columns]
     ax.plot(*points[found.converged & ~kept].T, ".", color=WEAK, markersize=1.5, zorder=1.5)
     if found.dimension == 1:
-        _draw_curves(ax, [curve[:, columns] for curve in found.curves(min_strength)])
+        periods = found._periods[columns]
+        _draw_curves(
+            ax, [broken(curve[:, columns], periods) for curve in found.curves(min_strength)]
+        )
     else:
         ax.plot(*points[kept].T, ".", color="C0", markersize=3 if found.dimension else 10)
     ax.set(xlabel=f"feature {columns[0]}", ylabel=f"feature {columns[1]}")

@@ -11,6 +11,7 @@ from fastms._types import Indices
 from fastms._validation import is_number
 from fastms.data.dataset import Dataset
 from fastms.data.sample import Sample
+from fastms.densities.space import Space, restored_space
 from fastms.engines.kernels import Kernel
 from fastms.selection.coordinates import Coordinates
 from fastms.selection.landmarks import Landmarks
@@ -52,8 +53,10 @@ class AutoBandwidth(NumberLike, Stored):
         self.scales, self.factor = found.scales / width, 1.0
         if self.scales.max() < LIKE_SCALES * self.scales.min():
             self.scales = np.ones(len(self.scales))
-        units = found.coordinates.finite_units
+        units = found.coordinates.feature_units
         width /= _deviation(kernel, len(units))
+        if radius := found.coordinates.space.radius:  # no kernel reaches round a sphere
+            width = min(width, radius / units[0] / self.scales.max())
         self.typical: Any = width * (units if np.ptp(units) else float(units[0]))
 
     def __repr__(self) -> str:
@@ -81,13 +84,18 @@ class AutoBandwidth(NumberLike, Stored):
         """Whether the clusters lie in other coordinates than the features, each in some unit."""
         return self._coordinates.axes is not None
 
-    def _check_features(self, d: int) -> None:
-        if (own := len(self._coordinates.origin)) != d:
-            raise ValueError(f"bandwidth was chosen for {own} features, but X has {d}.")
+    def _check_space(self, space: Space) -> None:
+        own = self._coordinates.space
+        if own.n_features != space.n_features:
+            raise ValueError(
+                f"bandwidth was chosen for {own.n_features} features, but X has {space.n_features}."
+            )
+        if own.metric != space.metric or (own.periods != space.periods).any():
+            raise ValueError("bandwidth was chosen for another metric or period. Pass the same.")
 
     def _gaussian_typical(self, kernel: Kernel) -> Any:
         """The typical value of a Gaussian that is as wide as this kernel."""
-        return self.typical * _deviation(kernel, len(self._coordinates.origin))
+        return self.typical * _deviation(kernel, self._coordinates.space.n_features)
 
     def _unexplained(self, marks: Landmarks) -> float:
         is_noise = self._anchors.assign(marks.points, with_noise=True) < 0
@@ -102,7 +110,7 @@ class AutoBandwidth(NumberLike, Stored):
     def _labels(self, X: np.ndarray, with_noise: bool = False) -> Indices:
         return self._anchors.assign(self._coordinates.of(X), with_noise)
 
-    def _scaled(self, dataset: Dataset) -> Dataset:
+    def applied(self, dataset: Dataset, space: Space) -> Dataset:
         """The same rows, each with its own scale times that of its cluster."""
         if not np.ptp(self.scales):
             return dataset
@@ -120,7 +128,8 @@ class AutoBandwidth(NumberLike, Stored):
 
     def _export(self) -> dict[str, Any]:
         return {
-            "coordinates": tuple(self._coordinates),
+            "coordinates": self._coordinates[:3],
+            "space": self._coordinates.space.exported(),
             "anchors": self._anchors.exported(),
             "links": self._links,
             "n_landmarks": self._n_landmarks,
@@ -128,10 +137,9 @@ class AutoBandwidth(NumberLike, Stored):
         }
 
     def _import(self, model: dict[str, Any]) -> None:
-        self._coordinates, self._anchors = (
-            Coordinates(*model["coordinates"]),
-            Anchors(**model["anchors"]),
-        )
+        origin, units, axes = model["coordinates"]
+        self._coordinates = Coordinates(origin, units, axes, restored_space(*model["space"]))
+        self._anchors = Anchors(**model["anchors"])
         self._links = model["links"]
         self._n_landmarks, self._noise_share = model["n_landmarks"], model["noise_share"]
 

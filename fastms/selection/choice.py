@@ -7,6 +7,7 @@ import numpy as np
 from fastms._types import Indices
 from fastms.data.dataset import Dataset
 from fastms.data.source import HeldSource
+from fastms.densities.space import Space
 from fastms.engines.kernels import Kernel
 from fastms.selection.auto_bandwidth import AutoBandwidth
 from fastms.selection.calibration import SIGNIFICANCE
@@ -30,8 +31,8 @@ class Choice(NamedTuple):
         return Dataset(HeldSource(self.landmarks.rows.points, self.landmarks.weights))
 
 
-def choose(dataset: Dataset, kernel: Kernel, cut: Cut) -> Choice:
-    found = search(dataset.as_counts(), _request(cut))
+def choose(dataset: Dataset, kernel: Kernel, cut: Cut, space: Space) -> Choice:
+    found = search(dataset.as_counts(), _request(cut), space)
     marks, labels = found.landmarks, found.partition.labels
     if np.abs(marks.points).max() > FARTHEST:
         raise ValueError(
@@ -45,11 +46,11 @@ def choose(dataset: Dataset, kernel: Kernel, cut: Cut) -> Choice:
     return Choice(AutoBandwidth(found, kernel), marks, labels)
 
 
-def recall(bandwidth: Any, dataset: Dataset) -> Choice | None:
+def recall(bandwidth: Any, dataset: Dataset, space: Space) -> Choice | None:
     """None unless the bandwidth holds clusters that describe these rows, and is not narrowed."""
     if not isinstance(bandwidth, AutoBandwidth) or bandwidth.factor < 1:
         return None
-    bandwidth._check_features(dataset.d)
+    bandwidth._check_space(space)
     marks = Landmarks(dataset.as_counts(), bandwidth._coordinates, bandwidth._n_landmarks)
     labels = bandwidth._anchors.assign(marks.points, with_noise=False)
     return Choice(bandwidth, marks, labels) if bandwidth._describes(marks, labels) else None

@@ -41,22 +41,27 @@ class Clusters:
         estimate: KernelEstimate,
         max_iter: int,
     ) -> None:
-        self.bandwidth = bandwidth
-        if estimate.d <= 3:
+        self.bandwidth, coordinates = bandwidth, bandwidth._coordinates
+        if estimate.d <= 3 and not bandwidth._embeds:
             standard = self._climbed(bandwidth, marks, labels, estimate, max_iter)
             modes = estimate.frame.points(standard)
         else:
             typical, scales = bandwidth._gaussian_typical(estimate.kernel), bandwidth.scales
-            width = float(np.mean(typical / bandwidth._coordinates.finite_units))
+            width = float(np.mean(typical / coordinates.feature_units))
             shares = _shares_of_modes(marks, labels, width * scales)
-            modes = group_means(labels, marks.rows.points, shares)[0]
+            means = group_means(labels, coordinates.embedded(marks.rows.points), shares)[0]
+            modes = coordinates.unembedded(means)
             # In many dimensions a compact kernel may reach no row from a cluster's middle.
             if bandwidth._embeds or estimate.kernel is not GAUSSIAN:
                 source = HeldSource(
                     self._embedded(marks.rows.points), marks.weights, scales[labels]
                 )
-                typical = width if bandwidth._embeds else typical
-                estimate = KernelEstimate.fit(Dataset(source), typical, GAUSSIAN, estimate.exact)
+                typical, space = (
+                    (width, None) if bandwidth._embeds else (typical, coordinates.space)
+                )
+                estimate = KernelEstimate.fit(
+                    Dataset(source), typical, GAUSSIAN, estimate.exact, space
+                )
             standard = estimate.frame.to_standard(self._embedded(modes))
             self.n_iter, self.converged = OWN_ROW_STEPS, True
         heights = estimate.evaluate_directly(standard, 0).log_density

@@ -7,6 +7,7 @@ import numpy as np
 from fastms._types import Floats, Indices
 from fastms.core import compiled, threads
 from fastms.data.sample import safe_unit
+from fastms.densities.space import Space
 from fastms.selection import calibration
 
 ROUNDING = 1e-13  # a column that varies by less than this share of its values is constant
@@ -17,18 +18,36 @@ FEWEST_COMPONENTS = 10
 
 
 class Coordinates(NamedTuple):
-    """z = ((x − origin) / units) · axes. A constant column has an infinite unit."""
+    """z = ((x − origin) / units) · axes, where x is a row as its `space` embeds it.
+
+    A constant column has an infinite unit.
+    """
 
     origin: Floats
     units: Floats
     axes: Floats | None
+    space: Space
+
+    @property
+    def is_curved(self) -> bool:
+        return _is_curved(self.space)
 
     def of(self, X: np.ndarray) -> Floats:
-        scaled = compiled.affine(X, self.origin, 1 / self.units, 1e150)
+        scaled = compiled.affine(self.embedded(X), self.origin, 1 / self.units, 1e150)
         if self.axes is None:
             return scaled
         with threads.serial_blas():
             return scaled @ self.axes
+
+    def embedded(self, X: np.ndarray) -> np.ndarray:
+        return self.space.embed(X) if self.is_curved else X
+
+    def unembedded(self, points: Floats) -> Floats:
+        return self.space.unembed(points) if self.is_curved else points
+
+    @property
+    def feature_units(self) -> Floats:
+        return self.finite_units[: self.space.n_features]
 
     @property
     def finite_units(self) -> Floats:
@@ -37,8 +56,13 @@ class Coordinates(NamedTuple):
         return np.where(np.isinf(self.units), least if least < np.inf else 1.0, self.units)
 
 
-def choose_coordinates(rows: Floats) -> Coordinates:
+def _is_curved(space: Space) -> bool:
+    return bool(space.radius or space.periods.any())
+
+
+def choose_coordinates(features: Floats, space: Space) -> Coordinates:
     """From some distinct rows of the data."""
+    rows = space.embed(features) if _is_curved(space) else features
     ordered = np.sort(rows, axis=0)
     origin = ordered[(len(rows) - 1) // 2] / 2 + ordered[len(rows) // 2] / 2
     trim = len(rows) // 200  # far outliers decide neither a unit nor an axis
@@ -51,16 +75,31 @@ def choose_coordinates(rows: Floats) -> Coordinates:
     tame = tame.clip(-2 * reach / common, 2 * reach / common)[:, varying]
     units = np.full(len(origin), np.inf)
     if not varying.any():
-        return Coordinates(origin, units, None)
+        return Coordinates(origin, units, None, space)
     tame -= tame.mean(axis=0)
-    relative = _units(tame)
+    relative = (
+        _curved_units(features, space)[varying] / common if _is_curved(space) else _units(tame)
+    )
     units[varying] = common * relative
     axes = _principal_axes(tame / relative) if varying.sum() > 3 else None
     if axes is None and (varying.all() or len(origin) <= 3):
-        return Coordinates(origin, units, None)
+        return Coordinates(origin, units, None, space)
     every = np.eye(len(origin))[:, varying]
     with threads.serial_blas():
-        return Coordinates(origin, units, every if axes is None else every @ axes)
+        return Coordinates(origin, units, every if axes is None else every @ axes, space)
+
+
+def _curved_units(features: Floats, space: Space) -> Floats:
+    """A sphere has one unit. Both columns of a circle have that of the unrolled feature."""
+    if space.radius:
+        points = space.embed(features)
+        return np.full(points.shape[1], points.std(axis=0).max())
+    rows = Space(space.periods, space.seams(features)).within_limits(features.copy())
+    rows = rows.clip(*np.quantile(rows, [0.005, 0.995], axis=0, method="nearest"))
+    units, varying = np.ones(rows.shape[1]), np.ptp(rows, axis=0) > 0
+    if varying.any():
+        units[varying] = _units((rows - rows.mean(axis=0))[:, varying])
+    return np.append(units, units[space.periods > 0])
 
 
 def _units(rows: Floats) -> Floats:

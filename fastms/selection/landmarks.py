@@ -40,13 +40,25 @@ class Landmarks:
         self.points, self.thinning = points.copy(), thinning[kept]
         self.weights = group_weights(places, rows.weights)
         self.rows = Sample(rows.points[kept], self.weights)
-        self.observation = ties.observation_weights(points, self.weights, self.thinning)
+        # Rounding shows in the features, and no longer on a circle or a sphere.
+        self._coordinates, rounded = (
+            coordinates,
+            self.rows.points if coordinates.is_curved else points,
+        )
+        self.observation = ties.observation_weights(rounded, self.weights, self.thinning)
         self.counts = self.weights / self.observation
         self.n, self.d = points.shape
 
     @cached_property
     def steps(self) -> Floats:
-        return ties.grid_steps(self.points)
+        """To which each coordinate is rounded, or 0."""
+        coordinates, rows = self._coordinates, self.rows.points
+        if not coordinates.is_curved:
+            return ties.grid_steps(self.points)
+        if not coordinates.space.periods.any():  # directions
+            return np.zeros(self.d)
+        widths = coordinates.space.widths(coordinates.feature_units, rows[:1])[0]
+        return np.full(self.d, (ties.grid_steps(rows) / widths).max())
 
     @cached_property
     def near(self) -> Neighbourhoods:

@@ -36,7 +36,7 @@ class Part(NamedTuple):
 
 class Shape(NamedTuple):
     bend: float  # the normal distribution's entropy less the part's: 0.3 or less if it is convex
-    length: float  # the log of its longest axis over its shortest
+    length: float  # the log of its longest axis over the next
     along: Floats  # each row's place on the longest axis, in standard deviations
     is_normal: bool = False  # as far as its nearest neighbours can tell
 
@@ -86,11 +86,12 @@ class Modes(NamedTuple):
 
 
 class Layers:
-    """`units` are those of the landmarks' columns."""
+    """`units` are those of the landmarks' columns. Without them, no column is ever stretched."""
 
-    def __init__(self, marks: Landmarks, units: Floats) -> None:
+    def __init__(self, marks: Landmarks, units: Floats | None) -> None:
         self.points, self.weights, self.counts = marks.points, marks.weights, marks.counts
-        self.units, self.steps, self.near = units / units.max(), marks.steps, marks.near
+        self.steps, self.near, self.is_rigid = marks.steps, marks.near, units is None
+        self.units = np.ones(marks.d) if units is None else units / units.max()
         self.variances = marks.weights * marks.observation
         self.is_plain = bool(not np.ptp(self.weights) and (self.counts == 1).all())
         self.k = int(np.clip(np.log2(marks.n) - 3, 2, NEIGHBOURS))
@@ -134,7 +135,9 @@ class Layers:
         filled = variances > 1e-12 * variances[-1]
         if (d := filled.sum()) < 2:
             return Shape(0.0, np.inf, along)
-        variances, radii = variances[filled], self.radii[rows]
+        radii = self.radii[rows]
+        # To its neighbours, a thin sheet is as thick as they are far.
+        variances = variances[filled].clip((0.35 * np.exp(shares @ np.log(radii))) ** 2)
         # How many rows a normal distribution's peak would put within each radius.
         expected = (
             np.log(radii) * d
@@ -147,7 +150,9 @@ class Layers:
         expected -= (offsets - radii / np.sqrt(variances[0]) / 2).clip(0) ** 2 / 2
         clumps = len(rows) * gammainc(self.k, np.exp(expected.min()))  # that chance makes as tight
         is_normal = bool(len(rows) > 200 and bend < c.NORMAL_BEND and clumps > 0.05)
-        return Shape(float(bend), float(np.log(variances[-1] / variances[0]) / 2), along, is_normal)
+        return Shape(
+            float(bend), float(np.log(variances[-1] / variances[-2]) / 2), along, is_normal
+        )
 
     def _layers(self, part: Part, shape: Shape, fine: bool) -> Iterator[Layer]:
         rows, counts = part.rows, self.counts[part.rows]
@@ -196,7 +201,7 @@ class Layers:
         """The factors of the columns in each view."""
         ordered, trim = np.sort(points, axis=0), len(points) // 20
         spreads, unstretched = ordered[-1 - trim] - ordered[trim], np.ones(points.shape[1])
-        if (varying := spreads > 0).sum() < 2:
+        if (varying := spreads > 0).sum() < 2 or self.is_rigid:
             yield unstretched
             return
         yield units

@@ -8,6 +8,7 @@ from fastms._types import Floats, Indices
 from fastms.core import tuning
 from fastms.data.groups import group_means
 from fastms.data.source import Source
+from fastms.densities.space import Space
 from fastms.selection import calibration, sampling
 from fastms.selection.agglomeration import Agglomeration
 from fastms.selection.coordinates import Coordinates, choose_coordinates
@@ -27,10 +28,10 @@ class Found(NamedTuple):
     size: int  # of the sample that was asked for
 
 
-def search(source: Source, request: Request) -> Found:
+def search(source: Source, request: Request, space: Space) -> Found:
     """`source` gives weights as counts. A sample that is too small for the clusters is enlarged."""
     first = sampling.draw(source, tuning.WHOLE_ROWS)
-    coordinates = choose_coordinates(sampling.head(first, tuning.COORDINATE_ROWS))
+    coordinates = choose_coordinates(sampling.head(first, tuning.COORDINATE_ROWS), space)
     size = tuning.LANDMARKS
     while True:
         marks = Landmarks(source, coordinates, size, first)
@@ -67,7 +68,7 @@ def _partition(
         agglomeration = Agglomeration(marks)
         return agglomeration.search(request), agglomeration.own_pieces()
     units = coordinates.finite_units if coordinates.axes is None else np.ones(marks.d)
-    return ScaleSpace(marks, units).search(request), None
+    return ScaleSpace(marks, None if coordinates.is_curved else units).search(request), None
 
 
 def _scales(marks: Landmarks, labels: Indices) -> Floats:

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import argrelmax, argrelmin
 
 from fastms.data.source import HeldSource
+from fastms.densities.space import Space
 from fastms.selection import chance, ties
 from fastms.selection.coordinates import choose_coordinates
 from fastms.selection.graph import pieces, shared_neighbour_graph
@@ -23,8 +24,12 @@ def random():
     return np.random.default_rng(0)
 
 
+def coordinates_of(X):
+    return choose_coordinates(X, Space.plain(X.shape[1]))
+
+
 def landmarks(X):
-    return Landmarks(HeldSource(X), choose_coordinates(X[:3000]))
+    return Landmarks(HeldSource(X), coordinates_of(X[:3000]))
 
 
 def test_a_sketch_has_the_valley_of_the_direct_sums(random):
@@ -87,9 +92,9 @@ def test_copies_throughout_add_no_evidence_but_one_outstanding_value_does(random
 
 def test_columns_keep_one_unit_unless_their_spreads_are_unrelated(random):
     X = random.normal(size=(2000, 6))
-    assert np.ptp(choose_coordinates(X * [1, 2, 1, 3, 1, 2]).units) == 0
+    assert np.ptp(coordinates_of(X * [1, 2, 1, 3, 1, 2]).units) == 0
     units = 10.0 ** np.array([0, 3, -2, 1, 0, 4])
-    assert_allclose(choose_coordinates(X * units).units, units, rtol=0.05)
+    assert_allclose(coordinates_of(X * units).units, units, rtol=0.05)
 
 
 def test_pieces_do_not_cross_a_gap(random):

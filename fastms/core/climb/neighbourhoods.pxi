@@ -4,7 +4,7 @@
 # far, and then the next climb if that is close. A climb whose copy would be too large is left to
 # the batched sums.
 # Requires: base, spatial/kdtree, spatial/boxes, spatial/probe, sums/kernels,
-#   sums/isolated, steps
+#   sums/isolated, spaces, steps
 
 cdef struct ClimbJob:
     AdvanceJob rules  # with the points, memory and paces of all the climbs
@@ -16,6 +16,7 @@ cdef struct ClimbJob:
     double dropped, heaviest  # the share of a sum that may be dropped; the greatest weight
     Size max_steps, most_rows
     bint precise
+    Confines space
 
 cdef struct Neighbourhood:
     Points rows  # only its columns, which in float32 are about the centre
@@ -103,6 +104,7 @@ cdef void climb_one(
     cdef double inverse, room, log_floor, last2
     cdef Pace pace = <Pace>step.paces[row]
     cdef bint slow
+    confine(point, &job.space, d)
     while pace != ARRIVED and job.steps[row] < job.max_steps:
         # A long step may lose a little height. Where steps are short, less may be dropped.
         log_floor, last2 = job.log_sums[row] - 0.1, dot(step.memory, step.memory, d)
@@ -129,7 +131,12 @@ cdef void climb_one(
                 jacobian[k * d + j] = jacobian[k * d + j] * inverse - shift[k] * shift[j]
             jacobian[k * d + k] -= 1
         step.jacobians = &jacobian[0] if slow else NULL
+        if job.space.radius:
+            job.rate_bounds[row] *= step_on_sphere(
+                &shift[0], &jacobian[0] if slow else NULL, point, job.space.radius, d
+            )
         pace = advance_any(&step, 0)
+        confine(point, &job.space, d)
         # Shrinking steps may hide a slow direction, which only the Jacobian shows.
         if pace == ARRIVED and not (slow or job.precise) and job.rate_bounds[row] > 1:
             pace = SLOW
@@ -169,11 +176,13 @@ def climb_neighbourhoods(
     (double, double, double, double) limits,
     double dropped,
     Size most_rows,
+    double radius=0,
 ):
     """Update `memory`, `paces` and `log_sums`. Return the ends, steps taken and last rate bounds.
 
     `limits` are the last four arguments of `advance_climbs`. A climb stops where it needs more
-    than `most_rows` rows, and does not start in the far tail or on extreme weights.
+    than `most_rows` rows, and does not start in the far tail or on extreme weights. With a
+    `radius`, it keeps to that sphere.
     """
     cdef Size m = starts.shape[0], d = starts.shape[1]
     if d != sources.tree.d or d > MOST_ISOLATED_FEATURES or sources.tree.shapes or most_rows < 1:
@@ -195,7 +204,7 @@ def climb_neighbourhoods(
             ),
             &sources.tree, order.tree.origins, &log_sums[0], <double*>address(bounds),
             <int32_t*>address(steps), dropped, sources.heaviest, max_steps, most_rows,
-            dropped < STEP_TOLERANCE,
+            dropped < STEP_TOLERANCE, Confines(radius, NULL),
         )
         run(climb_task, &job, vectors_for(m, SEARCHES_PER_TASK), 5e3 * m * d)
     return padded[: m * d].reshape(m, d), steps, bounds

@@ -14,6 +14,7 @@ from fastms.flow.ridges.strength import stands_out
 
 # In an estimate's detail. A ridge may be flat and wide, but others can still run this near to it.
 WIDEST = 1.5
+STEP = 1e-3  # along a tangent, in length scales
 
 
 class Ridges(Stored):
@@ -35,12 +36,15 @@ class Ridges(Stored):
         Of the ridges.
     """
 
-    _private = ("_places", "_tangents", "_widths", "_log_strengths")
+    _private = ("_places", "_tangents", "_widths", "_log_strengths", "_periods")
 
     def __init__(self, density: Rescaled, dimension: int, ends: Ends) -> None:
         self.points, self.dimension = density.frame.points(ends.points), dimension
         self.converged = ends.outcomes == Outcome.ON_RIDGE
-        self._places, self._tangents = density.shape.vectors(ends.points), ends.tangents
+        places, self._periods = density.shape.vectors(ends.points), density.frame.space.periods
+        self._places, self._tangents = density.embed(places), ends.tangents
+        if density.frame.folds:  # curves are linked where periods are circles
+            self._tangents = (density.embed(places + STEP * ends.tangents) - self._places) / STEP
         curvatures = np.where(self.converged, ends.curvatures, 0)
         # Logarithms decide everything, since densities underflow in many dimensions.
         with np.errstate(divide="ignore", over="ignore"):
@@ -95,8 +99,10 @@ class Ridges(Stored):
             "tangents": self._tangents,
             "widths": self._widths,
             "log_strengths": self._log_strengths,
+            "periods": self._periods,
         }
 
     def _import(self, model: dict[str, Any]) -> None:
         self._places, self._tangents = model["places"], model["tangents"]
         self._widths, self._log_strengths = model["widths"], model["log_strengths"]
+        self._periods = model["periods"]
