@@ -90,6 +90,8 @@ def _across(model: ModalClustering, points: Floats, steps: int) -> Floats:
     """Steps from the low corner of the picture to the high one."""
     estimate = model.density_.standardised()
     frame = estimate.frame
+    if frame.space.metric == "cosine":
+        raise ValueError("Directions cannot be drawn in a plane. Fit on their angle with a period.")
     margin = frame.space.widths(frame.axis_scales, np.median(points, axis=0)[None])[0]
     ends = _corners(points, 2.5 * margin * estimate.kernel.deviation(points.shape[1]))
     first, last = ends.clip(*frame.space.limits.T)
