@@ -6,6 +6,7 @@ import numpy as np
 
 from fastms._types import Floats, Indices, Mask
 from fastms.modes.graphs import components
+from fastms.selection import calibration
 
 
 class Partition(NamedTuple):
@@ -17,11 +18,14 @@ class Partition(NamedTuple):
     def of_one(cls, n: int) -> Partition:
         return cls(np.zeros(n, np.int64), np.empty((0, 2), np.int64), np.empty(0))
 
-    def without(self, faint: Mask, sure: float) -> Partition:
-        """Each `faint` cluster merges across its weakest link, unless that is `sure`."""
+    def without(self, faint: Mask) -> Partition | None:
+        """Each `faint` cluster merges across its weakest link, if that is doubtful for any."""
         pairs = self.labels[self.links]
-        weakest = np.unique(pairs, return_index=True)[1][faint] // 2
-        merged = np.isin(np.arange(len(pairs)), weakest) & (self.significances < sure)
+        clusters, firsts = np.unique(pairs, return_index=True)
+        merged = np.isin(np.arange(len(pairs)), firsts[faint[clusters]] // 2)
+        merged &= self.significances < calibration.SURE_SIGNIFICANCE
+        if not merged.any():
+            return None
         labels = components(pairs[merged], len(faint))[self.labels]
         return Partition(labels, self.links[~merged], self.significances[~merged])
 

@@ -9,7 +9,7 @@ from fastms.core import tuning
 from fastms.data.groups import group_means
 from fastms.data.source import Source
 from fastms.densities.space import Space
-from fastms.selection import calibration, sampling
+from fastms.selection import sampling
 from fastms.selection.agglomeration import Agglomeration
 from fastms.selection.coordinates import Coordinates, choose_coordinates
 from fastms.selection.landmarks import Landmarks
@@ -48,13 +48,9 @@ def search(source: Source, request: Request, space: Space) -> Found:
     else:
         anchors, background = anchors_for(marks, partition.labels)
         # A background gives chance many more tries, so a doubtful cluster in it is part of it.
-        if (
-            request == Request()
-            and len(partition.links)
-            and (faint := anchors.cores > background).any()
-        ):
-            partition = partition.without(faint, calibration.SURE_SIGNIFICANCE)
-            anchors = anchors_for(marks, partition.labels)[0]
+        while request == Request() and (fewer := partition.without(anchors.cores > background)):
+            partition = fewer
+            anchors, background = anchors_for(marks, partition.labels)
     return Found(coordinates, marks, partition, anchors, _scales(marks, partition.labels), size)
 
 
