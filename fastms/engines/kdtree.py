@@ -19,9 +19,9 @@ from fastms.data.sample import Sample
 from fastms.data.source import joined, total
 from fastms.engines import costs
 from fastms.engines.base import Climbs, Engine, Limits, Local, Step
+from fastms.engines.crowded import crowded_sums, is_crowded
 from fastms.engines.kernels import Kernel
 from fastms.engines.local_scale import LocalScale
-from fastms.engines.parabolas import is_crowded, parabola_sums
 from fastms.engines.scales import EVERY_SCALE, Tier, sum_over_bands, tiers_of
 from fastms.engines.spline import Masses, gather_masses, spread
 from fastms.engines.sums import Sums, add_sums, reciprocal, sum_over
@@ -221,13 +221,13 @@ class KDTreeEngine(Uncached, Engine):
         }
 
     def _values(self, points: Floats, order: int, tolerance: float) -> Sums:
-        may_be_flat = self.smoothness == 0 and self.d <= 3 and self.sample and not self.tiers
+        has_moments = self.kernel.support == 1 and self.d <= 3 and self.sample and not self.tiers
         if (
-            may_be_flat
+            has_moments
             and tolerance > tuning.EXACT_TOLERANCE
             and is_crowded(self.distinct(), points)
         ):
-            return parabola_sums(self.distinct(), points, order, tolerance)
+            return crowded_sums(self.distinct(), points, self.kernel, order, tolerance)
         return self.sums(points, order, tolerance)
 
     def _tolerance(self, n_queries: int, share: float | None) -> float:

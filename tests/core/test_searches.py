@@ -60,6 +60,31 @@ def test_enclosing_radii_count_weights_as_repeats(d, weight):
     np.testing.assert_allclose(found, expected, rtol=1e-13)
 
 
+PLANES = {
+    "normal": lambda X: X,
+    "distant": lambda X: X + 1e9,
+    "grid": lambda X: np.rint(X * 30),
+    "line": lambda X: X * [1, 0],
+    "ring": lambda X: X / np.linalg.norm(X, axis=1)[:, None] * (1 - 0.99 * (X[:, :1] > 1)),
+    "heavy tails": lambda X: X / X[::-1],
+    "clumps": lambda X: np.sign(X) + X / 100,
+}
+
+
+@pytest.mark.parametrize("shape", PLANES)
+@pytest.mark.parametrize("share", [0.05, 0.3, 0.95])
+@pytest.mark.parametrize("unevenness", [0, 3])
+def test_enclosing_radii_of_many_points_in_the_plane(shape, share, unevenness):
+    rng = np.random.default_rng(0)
+    X = PLANES[shape](rng.normal(size=(40_000, 2)))
+    weights = np.ceil(np.exp(rng.normal(0, unevenness, len(X))))
+    tree, wanted = compiled.KDTree(X, weights), int(share * weights.sum()) - 0.5
+    found = compiled.enclosing_radii(tree, X, wanted)
+    gaps = cdist(X[::100], X)
+    assert ((gaps <= found[::100, None] * (1 + 1e-13)) @ weights > wanted).all()
+    assert ((gaps < found[::100, None] * (1 - 1e-13)) @ weights < wanted).all()
+
+
 @pytest.mark.parametrize("d", DIMENSIONS)
 @pytest.mark.parametrize(("reach", "ratio"), [(0.1, 8.0), (1.2, 1.5)])
 def test_tagged_points_give_the_nearest_tag_and_its_rival(d, reach, ratio):

@@ -61,6 +61,26 @@ def test_integer_points_on_the_rim_count_exactly(d):
     np.testing.assert_array_equal(found, (gaps2 <= radius**2) @ np.c_[X, np.ones(len(X))])
 
 
+@pytest.mark.parametrize("d", [1, 2, 3])
+@pytest.mark.parametrize("power", [2, 3])
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_crowded_sums_are_the_direct_ones(d, power, offset):
+    X = clumps(20_000, d) + offset
+    X[::2] = np.rint(X[::2] * 4) / 4  # with repeats, and rows on each other's rims
+    weights = np.exp(np.random.default_rng(1).normal(0, 5, len(X)))
+    tree = compiled.KDTree(X, weights)
+    with threads.limit(1):
+        scalars, first, second = compiled.crowded_sums(tree, X, power, 2)
+    np.testing.assert_array_equal(compiled.crowded_sums(tree, X, power, 0)[0], scalars)
+    for row in range(0, len(X), 199):
+        gaps = X - X[row]
+        rest = 1 - (gaps**2).sum(axis=1)
+        h = weights * (rest >= 0) * rest ** (power - 2)
+        np.testing.assert_allclose(scalars[row, :2], [h @ rest**2, h @ rest], rtol=1e-9)
+        np.testing.assert_allclose(first[row], h * rest @ gaps, atol=1e-9 * h.sum())
+        np.testing.assert_allclose(second[row], h * gaps.T @ gaps, atol=1e-9 * h.sum())
+
+
 @pytest.mark.parametrize("d", DIMENSIONS)
 @pytest.mark.parametrize("kernel", reference.POWERS)
 @pytest.mark.parametrize("m", [3, 600], ids=["alone", "panels"])

@@ -69,9 +69,10 @@ def test_compact_kernels_on_the_tree(on_tree, kind, kernel, d):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("d", [1, 2, 3])
-def test_epanechnikov_kernel_by_flat_windows(on_tree, monkeypatch, kind, d):
+@pytest.mark.parametrize("kernel", ["epanechnikov", "biweight", "triweight"])
+def test_compact_kernels_by_moments(on_tree, monkeypatch, kind, d, kernel):
     monkeypatch.setattr("fastms.engines.kdtree.is_crowded", lambda sample, queries: True)
-    assert_contract(*case(kind, 1000, d, "epanechnikov"), "epanechnikov")
+    assert_contract(*case(kind, 1000, d, kernel), kernel)
 
 
 def test_crowded_epanechnikov_windows_take_the_flat_sums():

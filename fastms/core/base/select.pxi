@@ -9,15 +9,19 @@ cdef inline Size keep_between(
     """Keep the values in (low, high], and take the weight of the lower ones off `wanted`."""
     cdef Size i = 0, n_kept = 0
     cdef vd value, weight, below = splat_d(0)
+    cdef vd first_value = load(values), first_weight = load(weights)
     cdef unsigned chosen
     while i < count:
         value, weight = load(values + i), keep_lanes(first_bits(count - i), load(weights + i))
         below = below + if_le_d(value, splat_d(low), weight, splat_d(0))
         chosen = between_d(splat_d(low), value, splat_d(high)) & first_bits(count - i)
-        compress(kept_values + n_kept, chosen, value)
-        compress(kept_weights + n_kept, chosen, weight)
+        store(kept_values + n_kept, pack_lanes(chosen, value))
+        store(kept_weights + n_kept, pack_lanes(chosen, weight))
         n_kept += count_lanes(chosen)
         i += LANES_D
+    if n_kept == 0:  # the input may be the output, and is then wanted again
+        store(kept_values, first_value)
+        store(kept_weights, first_weight)
     wanted[0] -= sum_lanes(below)
     return n_kept
 
@@ -43,7 +47,7 @@ cdef double select_by_weight(
 ) noexcept nogil:
     """The least value at which the weight so far reaches `wanted`. It likely is in (low, high].
 
-    `room` holds twice `count` and SLACK.
+    `room` holds twice the sum of `count` and SLACK.
     """
     cdef double a, b, c, below, up_to, left, pivot = 0
     cdef double* kept_weights = room + count + SLACK

@@ -24,6 +24,9 @@ cdef enum:
     RUN_ROWS = 64  # a node this small costs less to scan than to search
     OPENED_ROWS = 96  # the same, when its rows are copied into columns
     MOST_GROUP_SIZE = 256  # queries that share one shell; their totals stay in the second cache
+    RADIUS_SAMPLE = 1024  # sources that guess a radius, to a few percent of their shell's width
+    MOST_SECTORS = 256  # of a polar grid
+    RING_ROWS = 6  # in each of its cells: about a vector
     LEAST_PANEL_QUERIES = 8  # fewer leave most lanes of a panel empty
     NODES_AT_THE_REACH = 20  # about so many nodes share the error allowed in a mean-shift step
     SEARCHED_PER_KEPT = 16  # rows, beyond which a neighbourhood is taken to be too large
@@ -58,6 +61,21 @@ cdef double GRAZING_ANGLE = 1e-5  # a rim met at a smaller angle gives an ill-co
 cdef inline double column_split_cost(double n_points, double n_nodes) noexcept nogil:
     """Of pruning a shell in columns once more, in pairs of a query and a source."""
     return 6 * n_points + 100 * n_nodes + 2000
+
+
+cdef inline bint polar_pays(double count, double size) noexcept nogil:
+    """Sorting a source costs as much as testing it for a few dozen queries."""
+    return count >= 64 and size >= 1500
+
+
+cdef inline bint polar_split_pays(double count, double size) noexcept nogil:
+    """A split sorts 1.4 times as many sources, and saves each query a sixth of its time."""
+    return count * count > 300 * size
+
+
+cdef inline int sectors_for(double size) noexcept nogil:
+    """A query pays for each sector, and tests about one sector's worth of sources."""
+    return 4 * <int>min(2 + sqrt(size) / 16, MOST_SECTORS / 4.0)
 
 
 cdef inline bint wide_split_pays(double count, double kept) noexcept nogil:

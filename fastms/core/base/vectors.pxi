@@ -6,7 +6,7 @@
 
 cimport cython
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
-from libc.math cimport INFINITY, NAN, expm1, fabs, floor, log, nextafter, pow, rint, sqrt
+from libc.math cimport INFINITY, NAN, copysign, expm1, fabs, floor, log, nextafter, pow, rint, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset

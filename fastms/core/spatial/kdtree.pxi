@@ -121,6 +121,7 @@ cdef inline Size partition(
     cdef Size i = 0, k, left = 0, right, n_left = count_left(key, count, pivot, True)
     cdef bint ties_left = n_left < count  # a mean can round to the largest value
     cdef unsigned chosen, present
+    cdef bint has_room
     cdef vd values
     if not ties_left:
         n_left = count_left(key, count, pivot, False)
@@ -128,10 +129,16 @@ cdef inline Size partition(
     while i < count:
         present = first_bits(count - i)
         chosen = goes_left(key + i, splat_d(pivot), ties_left) & present
+        # Some processors are slow to store part of a vector, so that is left to the ends.
+        has_room = left + LANES_D <= n_left and right + LANES_D <= count
         for k in range(d + 1):
             values = load(source + k * stride + i)
-            compress(target + k * stride + left, chosen, values)
-            compress(target + k * stride + right, chosen ^ present, values)
+            if has_room:
+                store(target + k * stride + left, pack_lanes(chosen, values))
+                store(target + k * stride + right, pack_lanes(chosen ^ present, values))
+            else:
+                compress(target + k * stride + left, chosen, values)
+                compress(target + k * stride + right, chosen ^ present, values)
         left += count_lanes(chosen)
         right += count_lanes(chosen ^ present)
         i += LANES_D

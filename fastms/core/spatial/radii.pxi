@@ -2,8 +2,9 @@
 #
 # That radius is 1-Lipschitz in the query. So once it is known at the centre of a group of radius
 # s, only the sources within 2 s of it can decide it for the group. Within a group it is nearly
-# linear, so each query selects among the few sources in a thin band around a guess.
-# Requires: base, kdtree, shells, walk
+# linear, so each query selects among the few sources in a thin band around a guess. In the
+# plane, a polar grid finds that band without reading the whole shell.
+# Requires: base, kdtree, shells, walk, polar
 
 cdef struct Band:
     double low2, high2  # squared radii
@@ -33,6 +34,18 @@ cdef const double* list_distances(
     return row + d * stride
 
 
+cdef double sampled_radius(
+    const double* values, const double* weights, Size count, double wanted, double* room
+) noexcept nogil:
+    """A guess, from squared distances. They are in the tree's order, which stratifies a sample."""
+    cdef Size i, every = count // RADIUS_SAMPLE
+    cdef double* drawn = room + RADIUS_SAMPLE + SLACK
+    for i in range(RADIUS_SAMPLE):
+        room[i] = values[i * count // RADIUS_SAMPLE + every // 2]
+        drawn[i] = weights[i * count // RADIUS_SAMPLE + every // 2]
+    return select_near(room, drawn, room, RADIUS_SAMPLE, wanted * RADIUS_SAMPLE / count, 0, 0)
+
+
 cdef Span radius_reach(Walk* walk, Size number, Shell* shell, Worker* worker) noexcept nogil:
     cdef Size d = walk.sources.d, room = shell.n_points + SLACK
     cdef double* values = <double*>reserve(worker, FOR_TILE, 24 * room)
@@ -42,11 +55,13 @@ cdef Span radius_reach(Walk* walk, Size number, Shell* shell, Worker* worker) no
         walk, shell, walk.queries.centres + number * d, values, values + 2 * room
     )
     cdef double wanted = (<RadiusJob*>walk).weight - shell.inside[d]
-    cdef double radius = select_near(
-        values, weights, values + room, shell.n_points, wanted,
-        (shell.span.outer + shell.span.inner) / 2, (shell.span.outer - shell.span.inner) / 5
-    )
-    cdef double error = 2 * walk.queries.nodes[number].radius + radius * MARGIN
+    cdef double width = shell.span.outer - shell.span.inner
+    cdef double radius = shell.span.outer - width / 2, error = width / 5
+    if shell.n_points > 8 * RADIUS_SAMPLE:
+        radius = sampled_radius(values, weights, shell.n_points, wanted, values + room)
+        error = (width or radius) / 25
+    radius = select_near(values, weights, values + room, shell.n_points, wanted, radius, error)
+    error = 2 * walk.queries.nodes[number].radius + radius * MARGIN
     return Span(radius - error if radius > error else -1, radius + error)
 
 
@@ -103,6 +118,19 @@ cdef inline uint64_t word_of(const uint8_t* b) noexcept nogil:
     )
 
 
+cdef inline double select_kept(
+    Band* band, double* values, const double* weights, Size count, double wanted, double total
+) noexcept nogil:
+    """Select among the band's squared distances, which weigh `total`; -1 if none will do."""
+    if not 0 < wanted <= total:
+        return -1
+    cdef double width = band.high2 - band.low2, error = width / sqrt(count)
+    cdef double guess = band.low2 + width * wanted / total
+    return sqrt(
+        select_by_weight(values, weights, values, count, wanted, guess - error, guess + error)
+    )
+
+
 cdef double select_in_band(
     Band* band, Shell* shell, const double* query, Size d, double wanted, double* room
 ) noexcept nogil:
@@ -125,14 +153,41 @@ cdef double select_in_band(
             store(room + count, pack_lanes(chosen, gaps2))
             store(weights + count, pack_lanes(chosen, weight))
             total, count = total + keep_lanes(chosen, weight), count + count_lanes(chosen)
-    if not 0 < wanted <= sum_lanes(total):
-        return -1
-    cdef double width = band.high2 - band.low2, error = width / sqrt(count)
-    cdef double guess = band.low2 + width * wanted / sum_lanes(total)
-    return sqrt(select_by_weight(room, weights, room, count, wanted, guess - error, guess + error))
+    return select_kept(band, room, weights, count, wanted, sum_lanes(total))
 
 
-cdef void mean_of_columns(double* mean, Shell* shell, Size d) noexcept nogil:
+cdef double select_on_rim(
+    Polar* polar, const double* query, double low, double high, double wanted, double* room
+) noexcept nogil:
+    """The radius that holds `wanted`, or -1 if it is not between `low` and `high`."""
+    cdef Band band = Band(low * low, high * high, 0, NULL)
+    cdef Rim rim
+    cdef const double* columns = polar.columns
+    cdef double[2] point = [query[0], query[1]]
+    cdef Size i, edge, count = 0, stride = polar.stride
+    cdef double* weights = room + stride + SLACK
+    cdef unsigned chosen
+    cdef vd gaps2, weight, zero = splat_d(0), below = zero, total = zero
+    cdef vd low2 = splat_d(band.low2), high2 = splat_d(band.high2)
+    find_rim(&rim, polar, query, low, high)
+    for edge in range(0, rim.n_edges, 2):
+        i = rim.edges[edge]
+        while i < rim.edges[edge + 1]:
+            gaps2 = column_distance2(columns + i, stride, &point[0], 2)
+            weight, chosen = load(columns + 2 * stride + i), between_d(low2, gaps2, high2)
+            below = below + if_le_d(gaps2, low2, weight, zero)
+            total = total + if_le_d(gaps2, high2, weight, zero)
+            store(room + count, pack_lanes(chosen, gaps2))
+            store(weights + count, pack_lanes(chosen, weight))
+            i, count = i + LANES_D, count + count_lanes(chosen)
+    wanted -= rim.inside + sum_lanes(below)
+    return select_kept(&band, room, weights, count, wanted, sum_lanes(total - below))
+
+
+cdef void radius_gradient(
+    double* gradient, Shell* shell, const double* centre, Size d
+) noexcept nogil:
+    """It points from the mean of the sources at that radius to the query."""
     cdef Size i, k
     cdef vd weight, total, mass
     for k in range(d):
@@ -141,7 +196,49 @@ cdef void mean_of_columns(double* mean, Shell* shell, Size d) noexcept nogil:
             weight = load(shell.columns + d * shell.stride + i * LANES_D)
             total = fma_d(load(shell.columns + k * shell.stride + i * LANES_D), weight, total)
             mass = mass + weight
-        mean[k] = sum_lanes(total) / sum_lanes(mass)
+        gradient[k] = (centre[k] - sum_lanes(total) / sum_lanes(mass)) / shell.span.outer
+
+
+cdef void radii_in_polar(Walk* walk, Size number, Shell* shell, Worker* worker) noexcept nogil:
+    """The group is wide, so each radius corrects the gradient that guesses the next."""
+    cdef RadiusJob* job = <RadiusJob*>walk
+    cdef Points* queries = walk.queries
+    cdef Node* node = queries.nodes + number
+    cdef const double* known = queries.centres + 2 * number
+    cdef const double* query
+    cdef const double* weights
+    cdef Polar polar
+    cdef Size row
+    cdef double[2] gradient
+    cdef double wanted = job.weight - shell.inside[2], radius = shell.span.outer - 2 * node.radius
+    cdef double x, y, guess, error, miss, step, stretch, usual_step = node.radius / 4
+    cdef double mean_error = node.radius / sqrt(shell.n_points)
+    if not sort_shell(&polar, shell, known, worker):
+        return
+    cdef double* values = <double*>reserve(worker, FOR_TILE, 24 * (polar.stride + SLACK))
+    radius_gradient(&gradient[0], shell, known, 2)
+    for row in range(node.start, node.end if values else 0):
+        query = queries.rows + 3 * row
+        x, y = query[0] - known[0], query[1] - known[1]
+        guess, step = radius + gradient[0] * x + gradient[1] * y, sqrt(x * x + y * y)
+        if not shell.span.inner + node.radius <= guess <= shell.span.outer - node.radius:
+            guess = radius
+        stretch = (1 + step / (usual_step + MARGIN * node.radius)) / 2
+        radius, error = -1, 2.5 * mean_error * stretch + MARGIN * guess
+        while radius < 0 and error < node.radius:
+            radius = select_on_rim(&polar, query, guess - error, guess + error, wanted, values)
+            error *= 4
+        if radius < 0:
+            weights = list_distances(walk, shell, query, values, NULL)
+            radius = select_near(
+                values, weights, values + polar.stride, shell.n_points, wanted, guess, node.radius
+            )
+        job.radii[queries.origins[row]], known, miss = radius, query, radius - guess
+        mean_error += (fabs(miss) / stretch - mean_error) / 8
+        usual_step += (step - usual_step) / 8
+        miss /= step * step + 8 * usual_step * usual_step + mean_error * mean_error
+        gradient[0], gradient[1] = gradient[0] + miss * x, gradient[1] + miss * y
+    release(worker, polar.columns)
 
 
 cdef void radii_in_columns(Walk* walk, Size number, Shell* shell, Worker* worker) noexcept nogil:
@@ -163,10 +260,7 @@ cdef void radii_in_columns(Walk* walk, Size number, Shell* shell, Worker* worker
     cdef const double* weights
     cdef double wanted = job.weight - shell.inside[d], radius = shell.span.outer - 2 * node.radius
     cdef double mean_error = node.radius * (0.01 + 1 / sqrt(room))
-    # The radius's gradient points from the mean of the sources at that radius to the query.
-    mean_of_columns(&gradient[0], shell, d)
-    for k in range(d):
-        gradient[k] = (known[k] - gradient[k]) / shell.span.outer
+    radius_gradient(&gradient[0], shell, known, d)
     memset(values + 3 * room, 0, QUERIES_PER_PASS * n_marks)
     while first < node.end:
         for q in range(QUERIES_PER_PASS):
@@ -191,6 +285,13 @@ cdef void radii_in_columns(Walk* walk, Size number, Shell* shell, Worker* worker
             job.radii[queries.origins[first + q]] = radius
             mean_error += (fabs(radius - guesses[q]) - mean_error) / 8
         first += QUERIES_PER_PASS
+
+
+cdef void columns_finish(Walk* walk, Size number, Shell* shell, Worker* worker) noexcept nogil:
+    if walk.accept and suits_polar(walk.queries.nodes + number, shell):
+        radii_in_polar(walk, number, shell, worker)
+    else:
+        radii_in_columns(walk, number, shell, worker)
 
 
 cdef void radius_finish(Walk* walk, Size number, Shell* shell, Worker* worker) noexcept nogil:
@@ -243,10 +344,12 @@ def enclosing_radii(KDTree sources not None, const double[:, ::1] queries not No
     cdef RadiusJob job
     radii = np.empty(queries.shape[0])
     job.walk = new_walk(sources, radius_reach, radius_finish, 64)
-    job.walk.needs_points = True
+    job.walk.opens_nodes = job.walk.needs_points = True
     use_columns(&job.walk, sources)
     if job.walk.in_columns:
-        job.walk.finish = radii_in_columns
+        job.walk.finish = columns_finish
+    if sources.tree.d == 2:
+        job.walk.accept = is_polar_group
     job.weight, job.radii = weight, <double*>address(radii)
     run_walk(&job.walk, queries, None)
     return radii

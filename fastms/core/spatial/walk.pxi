@@ -15,6 +15,7 @@ cdef enum Plan:
 ctypedef Span (*Reach)(Walk* walk, Size node, Shell* shell, Worker* worker) noexcept nogil
 ctypedef void (*Finish)(Walk* walk, Size node, Shell* shell, Worker* worker) noexcept nogil
 ctypedef Plan (*Bypass)(Walk* walk, Size node, Worker* worker) noexcept nogil
+ctypedef bint (*Accept)(Node* node, Shell* shell) noexcept nogil
 
 cdef struct Walk:
     Points* sources
@@ -22,10 +23,12 @@ cdef struct Walk:
     Reach reach
     Finish finish
     Bypass bypass  # if given, it plans each node, and may finish it without a shell
+    Accept accept  # if given, it may finish a larger group, once that has its own shell
     Size group_size  # queries finished together
     double tight_radius  # a group this small gains nothing from a split
     double largest_radius  # a group this large is always split
-    bint needs_points  # `reach` wants the shell without nodes
+    bint opens_nodes  # a pruned shell holds only points
+    bint needs_points  # and so does the first one
     bint in_columns
     bint unweighted  # as in `Prune`
     bint may_go_singly  # a group that is wide for its reach is finished query by query
@@ -34,8 +37,8 @@ cdef struct Walk:
 
 cdef Walk new_walk(KDTree sources, Reach reach, Finish finish, Size group_size) noexcept:
     return Walk(
-        &sources.tree, NULL, reach, finish, NULL, group_size, 0, INFINITY, False, False, False,
-        False, NULL,
+        &sources.tree, NULL, reach, finish, NULL, NULL, group_size, 0, INFINITY, False, False,
+        False, False, False, NULL,
     )
 
 
@@ -129,10 +132,10 @@ cdef void visit(Walk* walk, Size number, Shell* parent, Worker* worker) noexcept
     prune.sources, prune.shell, prune.in_columns = walk.sources, &shell, walk.in_columns
     prune.centre, prune.unweighted = walk.queries.centres + number * walk.queries.d, walk.unweighted
     prune.span = walk.reach(walk, number, parent, worker)
-    prune.finest = -1 if last or walk.needs_points else node.radius / (1 + walk.in_columns)
+    prune.finest = -1 if last or walk.opens_nodes else node.radius / (1 + walk.in_columns)
     if not narrow(&prune, parent, worker):
         return
-    if last or shell.size == 0:
+    if last or shell.size == 0 or (walk.accept and walk.accept(node, &shell)):
         walk.finish(walk, number, &shell, worker)
     else:
         for number in range(node.child, node.child + 2):
@@ -186,7 +189,8 @@ cdef int run_walk(
     if m == 0:
         return 0
     cdef Size grain = max(m // 16, min(walk.group_size, max(16, m // 3)))
-    grain = min(grain, <Size>MOST_QUERIES_PER_TASK)
+    # A task that opens every node reads all the sources in reach, so such tasks must stay few.
+    grain = min(grain, max(<Size>MOST_QUERIES_PER_TASK, m // 64 if walk.opens_nodes else 0))
     if <double>m * n * d < LEAST_SHARED_WORK:
         grain = m
     cdef Size leaf_size = 1 if 64 * m < n else min(walk.group_size, grain)

@@ -1,15 +1,16 @@
-"""Epanechnikov sums over crowded windows, from the flat window's sums.
+"""Sums of a compact kernel over crowded windows, which take single rows only on the rim.
 
-Inside its window the kernel is the parabola 1 − |x − q|², so Σ w, Σ w x and Σ w |x|² give the sum
-and its gradient. The flat window adds whole nodes at once, and tests single rows only on the rim.
+Inside its window the kernel is a polynomial, so moments give its sums. For Epanechnikov's parabola
+they are Σ w, Σ w x and Σ w |x|², which flat windows add a whole node at a time. Higher powers need
+moments about nearby centres, and `core/sums/crowded.pxi` takes those.
 """
 
 import numpy as np
 
 from fastms._types import Floats
-from fastms.core import tuning
+from fastms.core import compiled, tuning
 from fastms.data.sample import Sample
-from fastms.engines.kernels import EPANECHNIKOV
+from fastms.engines.kernels import EPANECHNIKOV, Kernel
 from fastms.engines.sums import Sums, sum_over
 
 RADIUS = 1 + 1e-11  # as in `core/sums/kernels.pxi`, a row on the rim is inside
@@ -18,7 +19,7 @@ PROBES = 64
 
 
 def is_crowded(sample: Sample, queries: Floats) -> bool:
-    """Whether the windows hold enough rows to repay two walks and a second tree."""
+    """Whether the windows hold enough rows to repay taking moments."""
     n = len(sample.points)
     if n < tuning.CROWDED_WINDOW or len(queries) < tuning.CROWDED_WINDOW:
         return False
@@ -27,8 +28,18 @@ def is_crowded(sample: Sample, queries: Floats) -> bool:
     return bool(rows > tuning.CROWDED_WINDOW and rows * len(queries) > tuning.CROWDED_WINDOW * n)
 
 
-def parabola_sums(sample: Sample, queries: Floats, order: int, tolerance: float) -> Sums:
-    """All but `squares`. Where the terms cancel too far, the sums are the direct ones."""
+def crowded_sums(
+    sample: Sample, queries: Floats, kernel: Kernel, order: int, tolerance: float
+) -> Sums:
+    """Those that the density and its derivatives need: `squares` and `scatter` may be NaN."""
+    if kernel.smoothness == 0:
+        return _parabola_sums(sample, queries, order, tolerance)
+    scalars, first, second = compiled.crowded_sums(sample.kdtree, queries, kernel.code, order)
+    return Sums._make([*scalars.T, first, second])
+
+
+def _parabola_sums(sample: Sample, queries: Floats, order: int, tolerance: float) -> Sums:
+    """Where the terms cancel too far, the sums are the direct ones."""
     m, d = queries.shape
     flat = sample.window_sums(queries, RADIUS)
     mass, first = flat[:, -1], flat[:, :-1] - flat[:, -1:] * queries
