@@ -28,6 +28,7 @@ MOST_SUBSPACE_AXES = 16
 TIER_OCTAVES = 4  # of scales that share a lattice, and the tolerances of the narrowest
 # Nanoseconds on one core with AVX-512; only their ratios matter. The tables go by dimension.
 TREE_QUERY, TREE_PAIR, LATTICE_START = 200, 0.4, 4e5
+ROUGH_STEP_ROWS = 200  # that a tree would sum in the time of a step on the coarse lattice
 SPREAD_ROW = {1: 4, 2: 8, 3: 45}
 SMOOTH_BRICK = {1: 1e3, 2: 2e4, 3: 8e5}
 BRICKS_IN_REACH = {1: 2.2, 2: 4, 3: 6}
@@ -68,7 +69,9 @@ PILOT_CLIMBS = 64
 SPARSE_WINDOW, MOST_NEIGHBOURHOOD_ROWS = 500, 8000
 WINDOW_PROBES = 32
 RUN_STEPS = 2, 12  # the fewest and the most of such steps between looks for a shortcut
+LATTICE_STEPS_A_LOOK = 5  # a search of the trajectory cache costs several steps on a lattice
 LEAST_PILOT_PAIRS = 2**20
+NEIGHBOURING_STARTS = 4.0  # the side, in bandwidths, of the cells by which a batch is sorted
 BATCH_GROWTH = 3
 LEAST_SAVING = 0.15  # of the steps, to repay searching the trajectory cache
 MOST_SEARCHED_FEATURES = 50  # beyond it, a search of that cache reads all of it

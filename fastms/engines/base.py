@@ -70,6 +70,7 @@ class Engine:
     has_jacobian = False
     height_noise = 1e-11  # in the log density of a precise step
     sources_a_step = 0  # the rows that one step may sum, which shortcuts would save
+    steps_a_look = 1  # that a climb takes between looks for a shortcut
     log_normaliser = 0.0  # the log of the sum of kernels, less that of the density
     lattice: Lattice | None = None  # whose cells can be labelled
 

@@ -9,6 +9,7 @@ from fastms.engines.coreset import CoresetEngine
 from fastms.engines.kdtree import KDTreeEngine
 from fastms.engines.kernels import Kernel
 from fastms.engines.lattice import LatticeEngine
+from fastms.engines.rough import RoughLatticeEngine
 from fastms.engines.scaled_lattice import ScaledLatticeEngine
 from fastms.engines.spline import Lattice
 from fastms.engines.subspace import Subspace, find_subspace
@@ -24,6 +25,7 @@ class Engines:
     def __init__(self, kdtree: KDTreeEngine) -> None:
         self.kdtree = kdtree
         self._lattice: LatticeEngine | None = None
+        self._rough_steps: RoughLatticeEngine | None = None
         self._scaled: dict[bool, ScaledLatticeEngine | None] = {}  # for climbs, or for values
         self._may_spread = may_use_lattice(kdtree.kernel, kdtree.exact, kdtree.d)
         # Rows in blocks are spread at once, so that the lattice travels to the tasks.
@@ -45,13 +47,18 @@ class Engines:
             return self._with_scales(n_queries, climbs) or kdtree
         sweeps = 0 if climbs else tuning.LEAST_SWEEPS
         if not kdtree.survey.favours_lattice(max(n_queries, sweeps * n)):
-            return kdtree
+            return (self._with_rough_steps(n_queries) if climbs else None) or kdtree
         if self._lattice is None:
             if (masses := kdtree.masses()) and len(masses.keys):
                 self._lattice = LatticeEngine(Lattice(masses), kdtree)
             else:
                 self._may_spread = False
         return self._lattice or kdtree
+
+    def _with_rough_steps(self, n_steps: int) -> RoughLatticeEngine | None:
+        if self._rough_steps is None:
+            self._rough_steps = RoughLatticeEngine.if_cheaper(self.kdtree, n_steps)
+        return self._rough_steps
 
     def _steps_a_climb(self, n_climbs: int) -> float:
         """Climbs on sheets are twenty times as long as in tight blobs, so a pilot decides ties."""

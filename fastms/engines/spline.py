@@ -127,6 +127,21 @@ def _smoothed(masses: Masses, keys: Floats, axis: int, filters: Floats) -> tuple
     return np.where(live, np.cumsum(live) - 1, -1), filtered
 
 
+def _smoothed_by_slices(masses: Masses, keys: Floats, filters: Floats) -> Floats:
+    """For keys near the masses. The stages between filters take more memory than the result.
+
+    Bricks that differ along the first axis share none of those, so slices repeat no work.
+    """
+    n_slices = len(keys) * masses.values.shape[1] // tuning.BATCH_VALUES
+    if n_slices < 2:
+        return smoothed(masses, keys, filters)[1]
+    values = np.empty((len(keys), masses.values.shape[1]))
+    slices = np.searchsorted(np.sort(keys[:, 0]), keys[:, 0]) * n_slices // len(keys)
+    for number in np.unique(slices):
+        values[slices == number] = smoothed(masses, keys[slices == number], filters)[1]
+    return values
+
+
 class Lattice(Uncached):
     """Σ w exp(−|z − zᵢ|² / 2) near the points. The occupied bricks come first."""
 
@@ -134,7 +149,7 @@ class Lattice(Uncached):
 
     def __init__(self, masses: Masses, deviation: float = 1.0) -> None:
         keys = with_margin(masses)
-        self._keep(masses, keys, smoothed(masses, keys, filters_for(deviation))[1])
+        self._keep(masses, keys, _smoothed_by_slices(masses, keys, filters_for(deviation)))
 
     def _keep(self, masses: Masses, keys: Floats, values: Floats) -> None:
         self.masses, self.keys, self.values, self.occupied = masses, keys, values, masses.occupied

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 
@@ -56,8 +57,9 @@ def ascend(
     limits = trust_radius(engine, careful), tolerance, stall, noise
     rows, labels, steps, converged = np.arange(m), np.full(m, -1), np.zeros(m, np.int64), True
     singly = np.full(m, getattr(frame, "is_flat", True) and engine.climbs_singly)
+    looks = cycle(range(engine.steps_a_look))
     while len(rows):
-        if shortcut is not None:
+        if shortcut is not None and next(looks) == 0:
             labels[rows] = found = shortcut(rows, climbs.points.take(rows, axis=0))
             rows = rows[found < 0]
         if not len(rows) or (most := int(steps[rows].max())) == max_steps:

@@ -37,6 +37,15 @@ def representatives(candidates: Candidates) -> Indices:
     return _most_central_of_highest(candidates, groups)
 
 
+def plateau_leaders(candidates: Candidates) -> Indices:
+    """For each candidate, the first on its plateau. More ends may yet join plateaus together."""
+    known = len(candidates.points)
+    if not len(links := _level_pairs(candidates)):
+        return np.arange(known)
+    groups = components(links, known)
+    return np.unique(groups, return_index=True)[1][groups]
+
+
 def _maybe_flat(candidates: Candidates) -> Indices:
     """The candidates that may have a flat direction, and whose height another such one has."""
     # Without the Jacobian, a rate is only that of the direction in which the climb arrived.

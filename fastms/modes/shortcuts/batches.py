@@ -14,6 +14,7 @@ from fastms.data.sample import Sample
 from fastms.engines.base import Engine, Step
 from fastms.modes.ascent import Shortcut
 from fastms.modes.candidates import Candidates
+from fastms.modes.plateaus import plateau_leaders
 from fastms.modes.shortcuts.subsamples import SubsampledShift, validated_subsamples
 from fastms.modes.shortcuts.trajectories import Paths, TrajectoryCache, trace
 
@@ -55,6 +56,8 @@ class Batches:
         self.least_first_batch = tuning.PILOT_CLIMBS + 3 * self.n_validated  # to learn shortcuts
         self.paths: list[Paths] = []
         self.validation: Paths | None = None
+        self.best: Shortcut = candidates.capture
+        self.saving = tuning.LEAST_SAVING  # that a cache must reach to replace `best`
         self.subsamples: list[SubsampledShift] = []
         self.batch_size = 4 * tuning.PILOT_CLIMBS
         self.largest = max(tuning.BATCH_VALUES // candidates.points.shape[1], 4096)
@@ -94,6 +97,8 @@ class Batches:
             if self.validation is not None:
                 size = self.batch_size = min(self.batch_size * tuning.BATCH_GROWTH, size)
             batch, rows = np.split(rows, [size if len(rows) > 1.5 * size else len(rows)])
+            if engine.d <= 3:  # neighbours in turn read the same part of a lattice
+                batch = batch[np.lexsort(np.floor(starts[batch] / tuning.NEIGHBOURING_STARTS).T)]
             # With many features a search reads the whole cache, so the cache must stay small.
             most = max(m, 10 * size) if starts.shape[1] <= tuning.MOST_SEARCHED_FEATURES else m / 16
             room = sum(len(paths.points) for paths in self.paths) < most
@@ -135,11 +140,16 @@ class Batches:
 
     def _shortcut(self) -> Shortcut:
         if self.validation is not None:
-            cache = TrajectoryCache(*self._places(), self.candidates.engine)
-            rule = cache.validated_rule(self.validation)
-            if rule.saving >= tuning.LEAST_SAVING:
-                return cache.shortcut(rule)
-        return self.candidates.capture
+            # Climbs stall anywhere on a plateau, and to stop at another place on it is no error.
+            leaders = plateau_leaders(self.candidates)
+            points, labels = self._places()
+            cache = TrajectoryCache(points, leaders[labels], self.candidates.engine)
+            reached = compiled.relabel(leaders, self.validation.labels)
+            rule = cache.validated_rule(self.validation._replace(labels=reached))
+            # One place on the wrong side of a border can spoil a cache, so the best so far stays.
+            if rule.saving >= self.saving:
+                self.best, self.saving = cache.shortcut(rule), rule.saving
+        return self.best
 
     def _climb(self, starts: Floats, shortcut: Shortcut, noted: bool) -> Indices:
         if noted:

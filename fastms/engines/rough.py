@@ -1,0 +1,63 @@
+"""The k-d tree, with the rough steps of its climbs read from a coarse lattice.
+
+A step may miss by more than a value, so a wider spacing serves it. In three dimensions that takes
+as little as a fifth of the bricks, and fits where the fine lattice does not. Values, and the
+precise steps that place a mode, still come from the tree.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastms._types import Floats
+from fastms.core import tuning
+from fastms.data.sample import Sample
+from fastms.engines import costs
+from fastms.engines.base import Step
+from fastms.engines.kdtree import KDTreeEngine
+from fastms.engines.spline import ROUGHEST_STEP, Lattice, spread
+
+# Of the kernel, in the lattice's coordinates. Shifts then miss by under 1e-4 of it, as the tree's
+# do. At 0.5 they would miss by 2e-3.
+DEVIATION = 0.6
+
+
+class RoughLatticeEngine(KDTreeEngine):
+    climbs_singly, steps_a_look = False, tuning.LATTICE_STEPS_A_LOOK
+
+    def __init__(self, kdtree: KDTreeEngine, coarse: Lattice) -> None:
+        super().__init__(kdtree.rows, kdtree.kernel, kdtree.exact)
+        self.coarse = coarse
+
+    @classmethod
+    def if_cheaper(cls, kdtree: KDTreeEngine, n_steps: int) -> RoughLatticeEngine | None:
+        if kdtree.d != 3 or not kdtree.sample:
+            return None
+        survey = costs.survey(DEVIATION * kdtree.rows.probe.points, kdtree.n)
+        survey = survey._replace(neighbours=kdtree.survey.neighbours - tuning.ROUGH_STEP_ROWS)
+        if not survey.favours_lattice(n_steps):
+            return None
+        rows = kdtree.distinct()
+        masses = spread(survey, Sample(DEVIATION * rows.points, rows.weights))
+        return cls(kdtree, Lattice(masses, DEVIATION)) if masses and len(masses.keys) else None
+
+    def step(self, points: Floats, curved: bool, precise: bool, floors: Floats | None) -> Step:
+        if precise:
+            return super().step(points, curved, precise, floors)
+        sums, shift, jacobian = self.coarse.read(DEVIATION * points, 1 + curved, ROUGHEST_STEP)
+        step = Step(
+            np.log(sums) - self.log_normaliser,
+            DEVIATION * shift,
+            np.full(len(points), np.inf),
+            DEVIATION**2 * jacobian if curved else None,
+        )
+        if len(missed := np.flatnonzero(np.isnan(sums))):
+            tails = super().step(points[missed], curved, precise, None)
+            for values, tail in zip(step, tails, strict=True):
+                if values is not None:
+                    values[missed] = tail
+        return step
+
+    def subsamples(self) -> Iterator[tuple[Sample, float]]:
+        """None: a step on the lattice costs less."""
+        return iter(())
