@@ -1,15 +1,17 @@
 """The one place where an engine is chosen."""
 
 from copy import copy
+from functools import cached_property
 
 from fastms._types import Floats
 from fastms.core import tuning
 from fastms.engines.base import Engine
 from fastms.engines.coreset import CoresetEngine
+from fastms.engines.costs import Survey
 from fastms.engines.kdtree import KDTreeEngine
 from fastms.engines.kernels import Kernel
 from fastms.engines.lattice import LatticeEngine
-from fastms.engines.rough import RoughLatticeEngine
+from fastms.engines.rough import RoughLatticeEngine, coarse_survey
 from fastms.engines.scaled_lattice import ScaledLatticeEngine
 from fastms.engines.spline import Lattice
 from fastms.engines.subspace import Subspace, find_subspace
@@ -25,7 +27,6 @@ class Engines:
     def __init__(self, kdtree: KDTreeEngine) -> None:
         self.kdtree = kdtree
         self._lattice: LatticeEngine | None = None
-        self._rough_steps: RoughLatticeEngine | None = None
         self._scaled: dict[bool, ScaledLatticeEngine | None] = {}  # for climbs, or for values
         self._may_spread = may_use_lattice(kdtree.kernel, kdtree.exact, kdtree.d)
         # Rows in blocks are spread at once, so that the lattice travels to the tasks.
@@ -40,14 +41,18 @@ class Engines:
         few_rows = tuning.SMALL_CLIMB_ROWS if climbs else tuning.SMALL_ROWS
         if not self._may_spread or (n <= few_rows and n_queries * n <= tuning.SMALL_PAIRS):
             return kdtree
+        n_climbs = max(n_queries, n)
         if climbs:
-            n_climbs = max(n_queries, n)
             n_queries = int(n_climbs * self._steps_a_climb(n_climbs))
         if kdtree.tiers:
             return self._with_scales(n_queries, climbs) or kdtree
         sweeps = 0 if climbs else tuning.LEAST_SWEEPS
-        if not kdtree.survey.favours_lattice(max(n_queries, sweeps * n)):
-            return (self._with_rough_steps(n_queries) if climbs else None) or kdtree
+        favoured = kdtree.survey.favours_lattice(max(n_queries, sweeps * n))
+        may_be_rough = climbs and (not favoured or kdtree.survey.is_thin_for(n_climbs))
+        if may_be_rough and (rough := self._with_rough_steps(n_queries)):
+            return rough
+        if not favoured:
+            return kdtree
         if self._lattice is None:
             if (masses := kdtree.masses()) and len(masses.keys):
                 self._lattice = LatticeEngine(Lattice(masses), kdtree)
@@ -56,9 +61,17 @@ class Engines:
         return self._lattice or kdtree
 
     def _with_rough_steps(self, n_steps: int) -> RoughLatticeEngine | None:
-        if self._rough_steps is None:
-            self._rough_steps = RoughLatticeEngine.if_cheaper(self.kdtree, n_steps)
-        return self._rough_steps
+        if self.kdtree.d != 3 or not self.kdtree.sample:
+            return None
+        return self._rough_steps if self._coarse_survey.favours_lattice(n_steps) else None
+
+    @cached_property
+    def _coarse_survey(self) -> Survey:
+        return coarse_survey(self.kdtree)
+
+    @cached_property
+    def _rough_steps(self) -> RoughLatticeEngine | None:
+        return RoughLatticeEngine.of(self.kdtree, self._coarse_survey)
 
     def _steps_a_climb(self, n_climbs: int) -> float:
         """Climbs on sheets are twenty times as long as in tight blobs, so a pilot decides ties."""

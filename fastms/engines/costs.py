@@ -35,6 +35,10 @@ class Survey(NamedTuple):
         tree = n_queries * (tuning.TREE_QUERY + tuning.TREE_PAIR * self.neighbours)
         return lattice < tree and self.bricks <= self.most_bricks
 
+    def is_thin_for(self, n_climbs: int) -> bool:
+        """Whether the lattice is large, and has too few climbs a brick to repay labelling cells."""
+        return self.bricks >= max(tuning.MANY_BRICKS, n_climbs / tuning.LEAST_CLIMBS_A_BRICK)
+
     def slabs(self, n_rows: int) -> int:
         """Into how many lattices to spread these rows: each must be worth adding to the rest."""
         worth = n_rows * tuning.SPREAD_ROW[self.d] / (30 * self.bricks * self.brick_nodes + 3e5)

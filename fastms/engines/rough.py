@@ -22,6 +22,12 @@ from fastms.engines.spline import ROUGHEST_STEP, Lattice, spread
 DEVIATION = 0.6
 
 
+def coarse_survey(kdtree: KDTreeEngine) -> costs.Survey:
+    """The bricks of the coarse lattice, and the neighbours that it would save a step."""
+    survey = costs.survey(DEVIATION * kdtree.rows.probe.points, kdtree.n)
+    return survey._replace(neighbours=kdtree.survey.neighbours - tuning.ROUGH_STEP_ROWS)
+
+
 class RoughLatticeEngine(KDTreeEngine):
     climbs_singly, steps_a_look = False, tuning.LATTICE_STEPS_A_LOOK
 
@@ -30,13 +36,8 @@ class RoughLatticeEngine(KDTreeEngine):
         self.coarse = coarse
 
     @classmethod
-    def if_cheaper(cls, kdtree: KDTreeEngine, n_steps: int) -> RoughLatticeEngine | None:
-        if kdtree.d != 3 or not kdtree.sample:
-            return None
-        survey = costs.survey(DEVIATION * kdtree.rows.probe.points, kdtree.n)
-        survey = survey._replace(neighbours=kdtree.survey.neighbours - tuning.ROUGH_STEP_ROWS)
-        if not survey.favours_lattice(n_steps):
-            return None
+    def of(cls, kdtree: KDTreeEngine, survey: costs.Survey) -> RoughLatticeEngine | None:
+        """None if the rows need too many bricks."""
         rows = kdtree.distinct()
         masses = spread(survey, Sample(DEVIATION * rows.points, rows.weights))
         return cls(kdtree, Lattice(masses, DEVIATION)) if masses and len(masses.keys) else None

@@ -5,6 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastms import ModalClustering
+from fastms.modes.shortcuts.trajectories import TrajectoryCache
+from tests.modes.agreement import contract, share_like_exact
 from tests.samples import column, grid, ring
 
 
@@ -83,3 +85,20 @@ def test_evenly_spaced_ripples_are_each_a_mode(kernel, h):
 def test_flat_top_of_a_square_is_one_mode(d):
     X = np.c_[2 * grid(2, 2), np.zeros((4, d - 2))]
     assert_allclose(ModalClustering(1.0).fit(X).modes_, [X.mean(axis=0)], atol=2e-3)
+
+
+def test_stalls_on_a_plateau_do_not_switch_the_shortcuts_off(monkeypatch):
+    monkeypatch.setattr("fastms.engines.choice.Engines.subspace", lambda self: None)
+    validate, savings = TrajectoryCache.validated_rule, []
+
+    def noting(cache, validation):
+        savings.append((rule := validate(cache, validation)).saving)
+        return rule
+
+    monkeypatch.setattr(TrajectoryCache, "validated_rule", noting)
+    X = np.c_[grid(110, 110), np.zeros((110**2, 2))]
+    X[:4000, 2:] = np.random.default_rng(0).normal(40, 3, (4000, 2))
+    model = ModalClustering(3.0).fit(X)
+    assert savings[-1] > 0.4
+    assert np.ptp(model.basins_[4000:]) == 0
+    assert share_like_exact(model, X, None, 500) >= contract(X)

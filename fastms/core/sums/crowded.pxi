@@ -150,7 +150,7 @@ def crowded_sums(
     cdef SmoothJob job
     cdef Size m = queries.shape[0], d = sources.tree.d
     if d > MOST_CROWDED_FEATURES or sources.tree.shapes or power not in (2, 3):
-        raise ValueError("Moments serve the powers 2 and 3 at one width, in up to three dimensions.")
+        raise ValueError("Moments serve the powers 2 and 3 at one width, in up to 3 dimensions.")
     scalars = np.zeros((m, N_SUMS + 1))
     scalars[:, [SUM_KK, SUM_GRR]] = NAN
     first = np.zeros((m, d if order >= 1 else 0))
