@@ -46,8 +46,11 @@ def processor_seconds(call: Callable[[], Any]) -> float:
     return time.process_time() - start
 
 
-def sweep(name: str, workload: Workload, step: float) -> Sweep:
+def sweep(name: str, workload: Workload, step: float, rows: int | None) -> Sweep:
     X, count = workload.X, int(np.log(100) / np.log(step))
+    if rows and rows < len(X):
+        X = X[np.sort(np.random.default_rng(0).permutation(len(X))[:rows])]
+        name += f", {rows:,} rows"
     yardstick = min(processor_seconds(lambda: KDTree(X).query(X, 16)) for _ in range(2))
     sigmas, seconds = workload.sigma * step ** np.arange(-count, count + 1), []
     for sigma in sigmas:
@@ -98,13 +101,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.bandwidths", description=__doc__)
     parser.add_argument("-k", default="", help="a regular expression for the inputs' names")
     parser.add_argument("--step", type=float, default=1.5, help="the ratio of successive sigmas")
+    parser.add_argument("--rows", type=int, help="take at most so many rows, for a quick run")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--plot", type=Path, help="draw time against bandwidth in this file")
     options = parser.parse_args()
     chosen = [(name, load) for name, load in inputs(options.seed) if re.search(options.k, name)]
     if not chosen or options.step <= 1:
         parser.error("-k must match an input, and --step must be over 1")
-    sweeps = [sweep(name, load(), options.step) for name, load in chosen]
+    sweeps = [sweep(name, load(), options.step, options.rows) for name, load in chosen]
     print(f"\n{table(sweeps)}")
     if options.plot:
         draw(sweeps, options.plot)

@@ -24,7 +24,7 @@ PILOT_LIMITS = 0.1, 0.05, 1e-6, 0.0  # of its steps, as in `Limits`
 UNAIDED_CLIMBS, SHARE_A_STEP, MOST_SHARE = 4000, 1 / 40, 0.45
 LEAST_SWEEPS = 4  # an estimate is asked for values again and again
 LEAST_CLIMBS_A_CELL = 0.25  # below it, labelling the lattice's cells does not pay
-MANY_BRICKS, LEAST_CLIMBS_A_BRICK = 500, 400  # with fewer climbs, a coarser lattice costs less
+MANY_BRICKS, LEAST_CLIMBS_A_BRICK = 1000, 400  # with fewer climbs, a coarser lattice costs less
 MOST_SUBSPACE_AXES = 16
 TIER_OCTAVES = 4  # of scales that share a lattice, and the tolerances of the narrowest
 # Nanoseconds on one core with AVX-512; only their ratios matter. The tables go by dimension.
