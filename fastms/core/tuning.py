@@ -17,6 +17,7 @@ SMALL_CLIMB_ROWS = 256
 SMALL_PAIRS = 2**24
 PROBE_ROWS = 4096
 CROWDED_WINDOW = 2000  # rows, from which moments beat the tile for a compact kernel
+CROWDED_SMOOTH_BALL = 8000  # the same for higher powers in three dimensions, where rims are dear
 # The sums that a climb takes: if unknown, and at the least and the most that a pilot may find.
 STEPS_A_CLIMB, FEWEST_STEPS, MOST_STEPS = 12, 0.5, 100
 PILOT_LIMITS = 0.1, 0.05, 1e-6, 0.0  # of its steps, as in `Limits`

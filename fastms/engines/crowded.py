@@ -18,14 +18,17 @@ ROUNDING = 1e-13  # of a window's sums, with room to spare
 PROBES = 64
 
 
-def is_crowded(sample: Sample, queries: Floats) -> bool:
+def is_crowded(sample: Sample, queries: Floats, kernel: Kernel) -> bool:
     """Whether the windows hold enough rows to repay taking moments."""
     n = len(sample.points)
     if n < tuning.CROWDED_WINDOW or len(queries) < tuning.CROWDED_WINDOW:
         return False
     probes = queries[:: len(queries) // PROBES].copy()
     rows = sample.window_sums(probes, RADIUS)[:, -1].mean() / sample.all_weights().mean()
-    return bool(rows > tuning.CROWDED_WINDOW and rows * len(queries) > tuning.CROWDED_WINDOW * n)
+    least = tuning.CROWDED_WINDOW
+    if kernel.smoothness and queries.shape[1] == 3:
+        least = tuning.CROWDED_SMOOTH_BALL
+    return bool(rows > least and rows * len(queries) > least * n)
 
 
 def crowded_sums(

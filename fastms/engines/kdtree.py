@@ -225,7 +225,7 @@ class KDTreeEngine(Uncached, Engine):
         if (
             has_moments
             and tolerance > tuning.EXACT_TOLERANCE
-            and is_crowded(self.distinct(), points)
+            and is_crowded(self.distinct(), points, self.kernel)
         ):
             return crowded_sums(self.distinct(), points, self.kernel, order, tolerance)
         return self.sums(points, order, tolerance)

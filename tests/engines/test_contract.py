@@ -71,7 +71,7 @@ def test_compact_kernels_on_the_tree(on_tree, kind, kernel, d):
 @pytest.mark.parametrize("d", [1, 2, 3])
 @pytest.mark.parametrize("kernel", ["epanechnikov", "biweight", "triweight"])
 def test_compact_kernels_by_moments(on_tree, monkeypatch, kind, d, kernel):
-    monkeypatch.setattr("fastms.engines.kdtree.is_crowded", lambda sample, queries: True)
+    monkeypatch.setattr("fastms.engines.kdtree.is_crowded", lambda *arguments: True)
     assert_contract(*case(kind, 1000, d, kernel), kernel)
 
 
