@@ -1,9 +1,9 @@
-"""Every constant that decides what the default rule answers. docs/default.md has their reasons.
+"""The constants that calibrate the default rule, which docs/default.md states.
 
 `python -m bench.calibrate` measures the first three on seeded samples that have one cluster.
 """
 
-# The evidence that a first split needs, in nats, and the standard errors of a projected valley.
+# What a first split needs, in nats; and a projected valley and a background, in standard errors.
 FIRST_EVIDENCE = 1.75
 PROJECTED_ERRORS = 2.45
 BACKGROUND_ERRORS = 5.5
@@ -13,18 +13,19 @@ SIGNIFICANCE = 3.0
 # How many modes of z standard errors chance gives; see `chance.py`.
 CHANCE_SCALE, DIMENSION_POWER, BORDER_POWER = 0.195, 1.15, 0.33
 ERROR_POWER, WINDOW_POWER = 1.55, 1.2
-MOST_ROOM, ERRORS_A_FALL = 4.0, 15.0
+MOST_ROOM, ERRORS_A_FALL = 4.0, 15.0  # caps on the gain from D and B, and on z
 LEAST_WINDOWS, LEAST_DIMENSION = 4.5, 0.75
-AXIS_SCALE, EVEN_SCALE = 1.0, 0.65  # along a convex part's axis, and for evenly spaced rows
+EVEN_SCALE = 0.65  # of chance, among evenly spaced rows
 # Nats that each kept mode costs, what it costs more in the test, and the gain of many together.
 CUT_COST, TEST_COST, MANY_MODES_GAIN = 1.8, 1.4, 0.06
 LEAD_GAIN = 0.11  # of the lead over the first mode that is merged
-SURE_MARGIN, DEPTH_GAIN = 5.0, 0.5
-LATER_EVIDENCE = 0.5
+SURE_MARGIN, DEPTH_GAIN = 5.0, 0.5  # in comparing layers: the most that a mode adds, and depth
+LATER_EVIDENCE = 0.5  # that a piece needs, beside the log of its tries
 LINE_TRIES = 1.6  # the power of a part's tries on a line, where chance leaves wide gaps more often
+# The `bend` of a convex part, and the nats that a bent or a long one needs more.
 CONVEX_BEND, BENT_COST, LONG_COST = 0.28, 2.8, 2.0
-NORMAL_BEND = 0.1
-GAP_FALL, GAP_EVIDENCE = 2.2, 6.0  # a valley this deep, in log density, is a gap
+NORMAL_BEND = 0.1  # the most in a part that looks normal
+GAP_FALL, GAP_EVIDENCE = 2.2, 6.0  # a valley this deep, in log density, is a gap, given these nats
 
 # Columns whose spreads differ by more are also tried, or are taken, in units of their spreads.
 UNEQUAL_SPREADS, UNRELATED_SPREADS = 2.5, 5.0

@@ -5,7 +5,7 @@ In a sample of one cluster that N kernels cover, about exp(−s) modes reach z s
     s = (z / 3)ᵖ Bᵇ exp(c (D − 1)) / (a (log(1 + N) / 3)^q) − log(N / 6)
 
 is their *surprise*. Chance cuts a curve (D = 1) more easily than a sheet (D = 2), and at one place
-(B = 1) more easily than all along a border. The ith most surprising mode gains log i, as in
+(B = 1) more easily than all along a border. The product of those two factors is capped. The ith most surprising mode gains log i, as in
 Benjamini and Hochberg's rule: where many valleys are real, a doubtful one is more likely to be.
 """
 
@@ -32,7 +32,7 @@ def surprises(modes: Modes, is_even: bool) -> tuple[Floats, float]:
     """That of each mode, and that of a mode with no valley at all."""
     windows = max(modes.windows, c.LEAST_WINDOWS)
     scale = c.CHANCE_SCALE * (np.log1p(windows) / 3) ** c.WINDOW_POWER
-    scale *= (c.AXIS_SCALE if modes.layer.is_axis else 1) * (c.EVEN_SCALE if is_even else 1)
+    scale *= c.EVEN_SCALE if is_even else 1
     least = -np.log(windows / WINDOWS_A_MODE)
     room = np.exp(c.DIMENSION_POWER * (max(modes.dimension, c.LEAST_DIMENSION) - 1))
     room = np.minimum(room * modes.borders**c.BORDER_POWER, c.MOST_ROOM)

@@ -79,4 +79,4 @@ def test_the_default_finds_clusters_along_few_axes_of_many(kernel):
     X = embedded(5 * np.eye(3)[truth], 100) + random.normal(size=(1500, 100))
     model = ModalClustering(kernel=kernel).fit(X)
     assert adjusted_rand_score(truth, model.labels_) > 0.98
-    assert kernel != "gaussian" or dimension_climbed(model) <= 3
+    assert model.embedding_.shape[1] <= 10

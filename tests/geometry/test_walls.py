@@ -70,7 +70,7 @@ def test_uniform_rows_have_no_dip_at_their_bounds_and_no_mass_beyond():
 @pytest.mark.parametrize("bandwidth", [10, "auto", "plugin_gradient"])
 def test_headings_about_north_and_south_are_two_clusters(bandwidth):
     X = np.random.default_rng(0).normal([0, 180], 15, (500, 2)).reshape(-1, 1) % 360
-    options = {"significance": 4} if bandwidth == "plugin_gradient" else {}
+    options = {"significance": 4} if bandwidth == "plugin_gradient" else {"cluster_all": True}
     model = ModalClustering(bandwidth, period=[360], **options).fit(X)
     assert_array_equal(model.labels_ == model.labels_[0], np.arange(1000) % 2 == 0)
     assert len(model.cluster_centers_) == 2

@@ -62,7 +62,7 @@ def test_lattice_keeps_the_contract(monkeypatch, kind, d):
 def test_labelled_cells_agree_with_plain_mean_shift():
     X = mixture(20_000, 2)
     model = ModalClustering(0.6).fit(X)
-    assert model._index.cells is not None
+    assert model._partition._index.cells is not None
     # The points farthest from their own modes lie in the tails and near the boundaries.
     rows = np.argsort(-np.linalg.norm(X - model.modes_[model.basins_], axis=1))[:1200:30]
     ends = reference.climb(X, X[rows], 0.6, tolerance=1e-5)
