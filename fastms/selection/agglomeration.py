@@ -48,7 +48,7 @@ class Agglomeration:
         n_pieces = len(pairs) + 1
         merged = margins <= 0
         if (wanted := request.least_clusters - 1 - np.count_nonzero(~merged)) > 0:
-            undone = self._widest(pairs, merged, wanted)
+            undone = self._widest(pairs, merged, int(wanted))
             margins[undone] = np.minimum(margins[undone], -1e-6) - np.arange(len(undone))
             merged[undone] = False
             order = np.concatenate(
@@ -81,7 +81,8 @@ class Agglomeration:
             centres[a] = np.average(centres[pair], axis=0, weights=masses[pair])
             masses[a] += masses[b]
             earlier[number], last[a], last[b] = last[pair], number, -1
-        open_ones, undone = last[last >= 0].tolist(), []
+        open_ones = last[last >= 0].tolist()
+        undone: list[int] = []
         while open_ones and len(undone) < count:
             undone.append(max(open_ones, key=gains.__getitem__))
             open_ones.remove(undone[-1])
@@ -115,7 +116,9 @@ class Agglomeration:
         volumes, groups = links.sum(axis=1), self.pieces.copy()
         np.fill_diagonal(links, 0)
         centres, masses = group_means(groups, self.points, self.weights)
-        live, pairs, margins = np.ones(len(links), bool), [], []
+        live = np.ones(len(links), bool)
+        pairs: list[tuple[int, int]] = []
+        margins: list[float] = []
         errors = np.full(links.shape, UNTESTED)
         least = np.sqrt(max(c.PROJECTED_ERRORS**2 + 2 * extra_evidence, 0))
         firmness = links / np.sqrt(np.outer(volumes, volumes))

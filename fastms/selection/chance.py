@@ -5,8 +5,9 @@ In a sample of one cluster that N kernels cover, about exp(−s) modes reach z s
     s = (z / 3)ᵖ Bᵇ exp(c (D − 1)) / (a (log(1 + N) / 3)^q) − log(N / 6)
 
 is their *surprise*. Chance cuts a curve (D = 1) more easily than a sheet (D = 2), and at one place
-(B = 1) more easily than all along a border. The product of those two factors is capped. The ith most surprising mode gains log i, as in
-Benjamini and Hochberg's rule: where many valleys are real, a doubtful one is more likely to be.
+(B = 1) more easily than all along a border. The product of those two factors is capped. The ith
+most surprising mode gains log i, as in Benjamini and Hochberg's rule: where many valleys are real,
+a doubtful one is more likely to be.
 """
 
 from typing import NamedTuple

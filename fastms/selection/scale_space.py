@@ -98,7 +98,7 @@ class ScaleSpace(Layers):
         if modes and verdict and (margin > 0 or forced):
             labels = modes.labels(verdict.modes)
             margins = verdict.margins.clip(*((1e-6, None) if margin > 0 else (None, margin)))
-            margins = np.pad(margins, (0, labels.max() - len(margins)), "maximum")
+            margins = np.pad(margins, (0, int(labels.max()) - len(margins)), "maximum")
             split = Split(part.rows, modes.layer.units, margin, labels, np.append(np.inf, margins))
         return self._balanced(split, shape) if forced and margin <= 0 else split
 

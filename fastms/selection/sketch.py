@@ -48,7 +48,7 @@ def sketch(
     points: Floats, layers: Indices, weights: Floats | None, variances: Floats | None
 ) -> Sketch:
     """`variances` are those of the weights, and are None where they are the weights."""
-    stacked = np.column_stack([points, layers * LAYER_GAP])
+    stacked: Floats = np.column_stack([points, layers * LAYER_GAP])
     cells_of_rows = compiled.group_rows(stacked, CELL)[1]
     cells = Sample(*_means(cells_of_rows, stacked, weights))
     sums = _sums(cells, cells.points, 1)
