@@ -26,6 +26,8 @@ LINE_TRIES = 1.6  # the power of a part's tries on a line, where chance leaves w
 CONVEX_BEND, BENT_COST, LONG_COST = 0.28, 2.8, 2.0
 NORMAL_BEND = 0.1  # the most in a part that looks normal
 GAP_FALL, GAP_EVIDENCE = 2.2, 6.0  # a valley this deep, in log density, is a gap, given these nats
+# Under `n_clusters`, a group below this share of the mean size gives way to a clear cluster.
+STRAY_SHARE, CLEAR_SIGNIFICANCE = 0.15, 3.5
 
 # Columns whose spreads differ by more are also tried, or are taken, in units of their spreads.
 UNEQUAL_SPREADS, UNRELATED_SPREADS = 2.5, 5.0

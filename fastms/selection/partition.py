@@ -18,16 +18,27 @@ class Partition(NamedTuple):
     def of_one(cls, n: int) -> Partition:
         return cls(np.zeros(n, np.int64), np.empty((0, 2), np.int64), np.empty(0))
 
-    def without(self, faint: Mask) -> Partition | None:
+    def without(self, faint: Mask, sure: float) -> Partition | None:
         """Each `faint` cluster merges across its weakest link, if that is doubtful for any."""
         pairs = self.labels[self.links]
         clusters, firsts = np.unique(pairs, return_index=True)
         merged = np.isin(np.arange(len(pairs)), firsts[faint[clusters]] // 2)
-        merged &= self.significances < calibration.SURE_SIGNIFICANCE
+        merged &= self.significances < sure
         if not merged.any():
             return None
         labels = components(pairs[merged], len(faint))[self.labels]
         return Partition(labels, self.links[~merged], self.significances[~merged])
+
+    def without_strays(self, weights: Floats, n_clusters: int) -> Partition:
+        """While there are clear clusters to spare, the least merges if it is a tiny share."""
+        sizes = np.bincount(self.labels, weights)
+        spare = (
+            np.count_nonzero(self.significances > calibration.CLEAR_SIGNIFICANCE) + 1 - n_clusters
+        )
+        faint = sizes < calibration.STRAY_SHARE * sizes.sum() / n_clusters
+        faint[np.argsort(sizes)[max(spare, 0) :]] = False
+        fewer = self.without(faint, np.inf)
+        return fewer.without_strays(weights, n_clusters) if fewer else self
 
 
 class Request(NamedTuple):

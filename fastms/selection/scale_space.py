@@ -36,6 +36,7 @@ class Split(NamedTuple):
 class ScaleSpace(Layers):
     def search(self, request: Request) -> Partition:
         n = len(self.points)
+        ceilings = np.full(n, np.inf)  # the least margin by which each row's part was split off
         labels, n_parts, parts = np.zeros(n, np.int64), 1, [Part(np.arange(n), self.units)]
         refused: list[Split] = []
         # After each round: every row's part, and the margin of the split that made that part.
@@ -53,7 +54,11 @@ class ScaleSpace(Layers):
             for split in chosen:
                 rows, own = split.rows, split.labels
                 labels[rows] = np.where(own > 0, n_parts - 1 + own, labels[rows])
-                margins[rows] = split.margins[own] + request.extra_evidence
+                # A split is no surer than that of its part, so pieces merge again before parts do.
+                ceiling = ceilings[rows[0]]
+                ceiling *= 0.99 if ceiling > 0 else 1.01
+                ceilings[rows] = np.minimum(split.margins, ceiling)[own]
+                margins[rows] = ceilings[rows] + request.extra_evidence
                 n_parts += len(split.margins) - 1
                 parts += [Part(piece, split.units) for piece in split.pieces()]
             history.append((labels.copy(), margins))

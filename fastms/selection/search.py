@@ -9,7 +9,7 @@ from fastms.core import tuning
 from fastms.data.groups import group_means
 from fastms.data.source import Source
 from fastms.densities.space import Space
-from fastms.selection import sampling
+from fastms.selection import calibration, sampling
 from fastms.selection.agglomeration import Agglomeration
 from fastms.selection.coordinates import Coordinates, choose_coordinates
 from fastms.selection.landmarks import Landmarks
@@ -43,12 +43,16 @@ def search(source: Source, request: Request, space: Space) -> Found:
                 break
         size *= tuning.LANDMARK_GROWTH
         size = min(size if 3 * size < marks.thinning.sum() else 4 * size, most)
+    if request.least_clusters > 1:
+        partition = partition.without_strays(marks.weights, request.least_clusters)
     if marks.is_sample and pieces is not None:
         anchors = anchors_at_means(marks, partition.labels, pieces)
     else:
         anchors, background = anchors_for(marks, partition.labels)
         # A background gives chance many more tries, so a doubtful cluster in it is part of it.
-        while request == Request() and (fewer := partition.without(anchors.cores > background)):
+        while request == Request() and (
+            fewer := partition.without(anchors.cores > background, calibration.SURE_SIGNIFICANCE)
+        ):
             partition = fewer
             anchors, background = anchors_for(marks, partition.labels)
     return Found(coordinates, marks, partition, anchors, _scales(marks, partition.labels), size)

@@ -129,5 +129,5 @@ def test_weighted_quantiles_of_groups():
 
 def test_a_faint_cluster_merges_only_across_a_doubtful_link():
     chain = Partition(np.arange(3), np.array([[0, 1], [1, 2]]), np.array([3.5, 9.0]))
-    labels = chain.without(np.array([True, False, True])).labels
+    labels = chain.without(np.array([True, False, True]), 5).labels
     assert labels[0] == labels[1] != labels[2]

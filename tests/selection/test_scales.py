@@ -65,6 +65,14 @@ def test_bursts_within_a_year(random, n_clusters):
     assert_groups(labels(X, n_clusters=n_clusters), *[25] * 40)
 
 
+@pytest.mark.parametrize("d", [2, 6])
+def test_a_given_number_of_clusters_is_not_spent_on_strays(random, d):
+    X = random.normal(size=(2025, d))
+    X[:, :2] += np.repeat([[0, 0], [6, 0], [60, 0], [0, -60]], [1000, 1000, 10, 15], axis=0)
+    assert_groups(labels(X, n_clusters=2)[:2000], 1000, 1000)
+    assert_groups(labels(X, n_clusters=4), 1000, 1000, 10, 15)
+
+
 def test_thirteen_numbers():
     assert_groups(labels(column([3, 4, 5, 5, 6, 17, 18, 18, 19, 21, 40, 42, 43])), 5, 5, 3)
 
