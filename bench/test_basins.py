@@ -43,7 +43,7 @@ def test_beside_histogram(row, load):
     row.plot("ModalClustering", len(X))
 
 
-@pytest.mark.parametrize(("name", "target"), [("colours", 60), ("pixels", 2)])
+@pytest.mark.parametrize(("name", "target"), [("colours", 60), ("pixels", 6)])
 def test_beside_mlpack(row, load, name, target):
     X, radius, sigma = load(name)
     time_basins(row, name, X, sigma)
@@ -56,7 +56,7 @@ def test_beside_mlpack(row, load, name, target):
         ("blobs-2e4x8", 20),
         ("blobs-1e4x32", 6),
         ("blobs-1e4x128", 5),
-        pytest.param("blobs-1e6x8", 1000, marks=headline),
+        pytest.param("blobs-1e6x8", 5000, marks=headline),
     ],
 )
 def test_beside_numpy(row, load, name, target):

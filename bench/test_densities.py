@@ -47,8 +47,10 @@ def test_method(row, load, name, method):
     time_method(row, f"{name}, `{method}`", X, sigma, method)
 
 
-@pytest.mark.parametrize("name", ["blobs-2e4x8", "blobs-1e4x32", "blobs-1e4x128"])
-def test_tile_throughput(row, load, name):
+@pytest.mark.parametrize(
+    ("name", "target"), [("blobs-2e4x8", 0.55), ("blobs-1e4x32", 0.8), ("blobs-1e4x128", 0.85)]
+)
+def test_tile_throughput(row, load, name, target):
     """At this bandwidth no pair is skipped, and each costs two multiply-adds a feature."""
     X, radius, _ = load(name)
     n, d = X.shape
@@ -56,5 +58,5 @@ def test_tile_throughput(row, load, name):
     row.time(f"{name}, `shift` over all pairs", lambda: density.shift(X))
     square = np.ones((round((2 * d * n**2) ** (1 / 3)),) * 2, dtype=np.float32)
     other = square.copy()
-    row.peer("`sgemm`, as many multiply-adds", lambda: square @ other)
+    row.peer("`sgemm`, as many multiply-adds", lambda: square @ other, target=target)
     row.note(f"{n**2 / row.seconds / 1e9:.1f} G pairs/s")

@@ -52,7 +52,7 @@ def test_beside_numpy_array(row, pytestconfig):
         row.note("memory is the client's")
         labels, array = labels.compute(), X.compute()
     row.agrees(np.mean(labels == labels_of(array)))
-    row.peer("the array in memory", lambda: labels_of(array), target=1 / 3)
+    row.peer("the array in memory", lambda: labels_of(array), target=1 / 2.5)
 
 
 def test_two_workers_beside_one(row, pytestconfig):

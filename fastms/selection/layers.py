@@ -26,7 +26,6 @@ FINEST_GRID_SCALE = 0.6  # in steps of a rounded column
 AXIS_BANDWIDTHS = 0.42, 0.3, 0.21  # in standard deviations
 LEAST_ERRORS = 0.3
 NORMAL_LAYERS = 4  # finer ones have nothing to show in a part that looks normal
-COARSE_CELLS = 1500  # about; a layer with more is fine
 
 
 class Part(NamedTuple):
@@ -98,13 +97,13 @@ class Layers:
         self.radii = self.near.radii(self.k, self.counts)
         self.local_weights = self.near.means(marks.observation)
 
-    def measure(self, parts: list[Part], fine: bool) -> list[tuple[Shape, list[Modes]]]:
-        """One sketch serves the coarse layers of every part, or all its layers."""
+    def measure(self, parts: list[Part], most_cells: float) -> list[tuple[Shape, list[Modes]]]:
+        """One sketch serves the layers of every part, down to those with about `most_cells`."""
         measured: list[tuple[Shape, list[Modes]]] = [(self._shape(rows), []) for rows, _ in parts]
         layers = [
             (number, layer)
             for number, part in enumerate(parts)
-            for layer in self._layers(part, measured[number][0], fine)
+            for layer in self._layers(part, measured[number][0], most_cells)
         ]
         if not layers:
             return measured
@@ -154,7 +153,7 @@ class Layers:
             float(bend), float(np.log(variances[-1] / variances[-2]) / 2), along, is_normal
         )
 
-    def _layers(self, part: Part, shape: Shape, fine: bool) -> Iterator[Layer]:
+    def _layers(self, part: Part, shape: Shape, most_cells: float) -> Iterator[Layer]:
         rows, counts = part.rows, self.counts[part.rows]
         if len(rows) < 2 or counts.sum() < 2 * self.k + 2:
             return
@@ -165,7 +164,7 @@ class Layers:
             if np.ptp(stretch):
                 radii = Neighbourhoods(points, self.k).radii(self.k, counts)
             for layer in islice(self._falling(points, radii, counts, stretch), depth):
-                if not fine and self._is_fine(radii[layer.rows] / layer.bandwidth):
+                if self._has_more_cells(radii[layer.rows] / layer.bandwidth, most_cells):
                     break
                 yield layer
         if shape.bend < c.CONVEX_BEND and shape.length < np.inf and not self.steps.any():
@@ -174,11 +173,8 @@ class Layers:
             for bandwidth in AXIS_BANDWIDTHS:
                 yield Layer(points, bandwidth, np.arange(len(rows)), 0, part.units, is_axis=True)
 
-    def _is_fine(self, radii: Floats) -> bool:
-        return (
-            len(radii) > COARSE_CELLS
-            and (radii.clip(max=1) ** self.near.dimension).sum() > COARSE_CELLS
-        )
+    def _has_more_cells(self, radii: Floats, most: float) -> bool:
+        return len(radii) > most and (radii.clip(max=1) ** self.near.dimension).sum() > most
 
     def _falling(
         self, points: Floats, radii: Floats, counts: Floats, stretch: Floats

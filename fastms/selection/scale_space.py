@@ -13,11 +13,12 @@ from fastms.core import tuning
 from fastms.modes.graphs import highest_forest
 from fastms.selection import calibration as c
 from fastms.selection import chance
-from fastms.selection.layers import COARSE_CELLS, Layers, Modes, Part, Shape
+from fastms.selection.layers import Layers, Modes, Part, Shape
 from fastms.selection.partition import Partition, Request
 from fastms.tree.crossings import crossings
 from fastms.tree.landmarks import Landmarks
 
+CELL_BUDGETS = 1500, 4000, np.inf  # of the finest layer, in each look at a part
 LEAST_FORCED_SHARE = 0.1  # of a part, beside its largest piece, in a split that `n_clusters` forces
 
 
@@ -66,24 +67,21 @@ class ScaleSpace(Layers):
 
     def splits(self, parts: list[Part], needed: float, forced: bool = False) -> list[Split]:
         """The best of each part. One that falls short has labels only if it may be `forced`."""
-        splits = [
-            self._split(part, *seen, needed, forced)
-            for part, seen in zip(parts, self.measure(parts, False), strict=True)
-        ]
-        unsure = [number for number, split in enumerate(splits) if not self._is_final(split)]
-        for number, seen in zip(
-            unsure, self.measure([parts[each] for each in unsure], True), strict=True
-        ):
-            splits[number] = self._split(parts[number], *seen, needed, forced)
-        return splits
+        splits: dict[int, Split] = {}
+        unsure = dict(enumerate(parts))
+        for most_cells in CELL_BUDGETS:
+            measured = self.measure(list(unsure.values()), most_cells)
+            for (number, part), seen in zip(list(unsure.items()), measured, strict=True):
+                splits[number] = self._split(part, *seen, needed, forced)
+                if len(part.rows) <= most_cells or self._is_final(splits[number]):
+                    del unsure[number]
+        return list(splits.values())
 
     def _is_final(self, split: Split) -> bool:
-        """Whether to do without the fine layers, which are costly in a large part.
+        """Whether to do without finer layers, which are costly in a large part.
 
         A coarse valley may cut across thin shapes. It does not if the pieces are convex.
         """
-        if len(split.rows) <= COARSE_CELLS:
-            return True
         if split.margin < c.GAP_EVIDENCE:
             return False
         if len(self.points) > tuning.WHOLE_ROWS:
