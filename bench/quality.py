@@ -29,6 +29,13 @@ def _on_rows(labels: Callable[[np.ndarray], np.ndarray]) -> Method:
     return lambda X, k: (labels(X), X)
 
 
+def _isosplit(X: np.ndarray) -> np.ndarray:
+    """It never ends on some data with repeated rows, so they are moved slightly apart."""
+    return peers.isosplit_labels(
+        X + np.random.default_rng(0).normal(0, 1e-3, X.shape) * X.std(axis=0)
+    )
+
+
 def _umap_then_plscan(X: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     points = peers.umap_points(X)
     return peers.plscan_labels(points), points
@@ -42,7 +49,7 @@ PEERS: dict[str, Method] = {
     "k-means, told the count": lambda X, k: (KMeans(k, random_state=0).fit_predict(X), X),
     "HDBSCAN(15)": _on_rows(lambda X: HDBSCAN(15, copy=True).fit_predict(X)),
     "PLSCAN": _on_rows(peers.plscan_labels),
-    "ISO-SPLIT": _on_rows(peers.isosplit_labels),
+    "ISO-SPLIT": _on_rows(_isosplit),
 }
 FOR_MANY_FEATURES: dict[str, Method] = {
     "15 neighbours and Leiden": _on_rows(peers.leiden_labels),
