@@ -31,12 +31,12 @@ class Agglomeration:
             marks.near.k,
         )
         # A point that holds a whole neighbourhood of observations is repeated to fill one.
-        copies = np.where(weights > (k + 1.5) * observation, k + 2, 1)
+        copies = np.where((weights > (k + 1.5) * observation) & ~marks.is_bar, k + 2, 1)
         self.firsts, rows = np.cumsum(copies) - copies, np.arange(len(points)).repeat(copies)
         self.originals, self.points = rows, points[rows]
         self.weights = (weights / copies)[rows]
         self.near = marks.near if len(rows) == marks.n else Neighbourhoods(self.points, k)
-        self.test = ValleyTest(self.points, self.weights, observation[rows], self.near)
+        self.test = ValleyTest(self.points, self.weights, observation[rows], self.near, marks.steps)
         self.graph = shared_neighbour_graph(self.near)
         self.pieces = pieces(
             self.graph, max(PIECE_SIZE * np.sqrt(len(rows)), min(6, len(rows) / 4))

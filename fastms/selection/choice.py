@@ -1,12 +1,14 @@
 """The default rule's clusters of a dataset: from a search, or from the bandwidth that one gave."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastms._types import Indices
 from fastms.data.dataset import Dataset
-from fastms.data.source import HeldSource
+from fastms.data.sample import Sample
+from fastms.data.source import HeldSource, Source
 from fastms.densities.space import Space
 from fastms.engines.kernels import Kernel
 from fastms.selection.auto_bandwidth import AutoBandwidth
@@ -17,6 +19,7 @@ from fastms.selection.search import search
 from fastms.tree.cuts import Cut
 
 FARTHEST = 1e145  # in the coordinates, which clip at 1e150
+LIGHTEST, HEAVIEST = 1e-60, 1e30  # counts, whose squares and ratios the rule takes
 
 
 class Choice(NamedTuple):
@@ -32,7 +35,7 @@ class Choice(NamedTuple):
 
 
 def choose(dataset: Dataset, kernel: Kernel, cut: Cut, space: Space) -> Choice:
-    found = search(dataset.as_counts(), _request(cut), space)
+    found = search(_counted(dataset), _request(cut), space)
     marks, labels = found.landmarks, found.partition.labels
     if np.abs(marks.points).max() > FARTHEST:
         raise ValueError(
@@ -51,9 +54,23 @@ def recall(bandwidth: Any, dataset: Dataset, space: Space) -> Choice | None:
     if not isinstance(bandwidth, AutoBandwidth) or bandwidth.factor < 1:
         return None
     bandwidth._check_space(space)
-    marks = Landmarks(dataset.as_counts(), bandwidth._coordinates, bandwidth._n_landmarks)
+    marks = Landmarks(_counted(dataset), bandwidth._coordinates, bandwidth._n_landmarks)
     labels = bandwidth._anchors.assign(marks.points, with_noise=False)
     return Choice(bandwidth, marks, labels) if bandwidth._describes(marks, labels) else None
+
+
+def _counted(dataset: Dataset) -> Source:
+    """The rows, with weights as counts. Only extreme ones are scaled down or raised."""
+    tally, source = dataset.tally, dataset.as_counts()
+    lightest, heaviest = tally.as_counts(np.array([tally.lightest, tally.heaviest]))
+    if lightest >= LIGHTEST and heaviest <= HEAVIEST:
+        return source
+    return source.transformed(partial(_tamed, min(1, HEAVIEST / heaviest)))
+
+
+def _tamed(factor: float, block: Sample) -> Sample:
+    weights = block.all_weights()
+    return Sample(block.points, (factor * weights).clip(LIGHTEST) * (weights > 0), block.start)
 
 
 def _request(cut: Cut) -> Request:

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastms._types import Floats
+from fastms._types import Floats, Mask
 from fastms.core import compiled, tuning
 from fastms.data.groups import group_weights
 from fastms.data.sample import Sample
@@ -54,7 +54,11 @@ class Landmarks:
         """To which each coordinate is rounded, or 0."""
         coordinates, rows = self._coordinates, self.rows.points
         if not coordinates.is_curved:
-            return ties.grid_steps(self.points)
+            if coordinates.axes is None or rows.shape[1] > calibration.MOST_COMPONENTS:
+                return ties.grid_steps(self.points)
+            # The grid of a few features shows through their principal axes.
+            steps = ties.grid_steps(rows) / coordinates.units
+            return np.abs(steps[:, None] * coordinates.axes).max(axis=0)
         if not coordinates.space.periods.any():  # directions
             return np.zeros(self.d)
         widths = coordinates.space.widths(coordinates.feature_units, rows[:1])[0]
@@ -64,6 +68,14 @@ class Landmarks:
     def near(self) -> Neighbourhoods:
         in_graph = int(np.clip(0.7 * np.sqrt(self.n), 2, calibration.NEIGHBOURS))
         return Neighbourhoods(self.points, in_graph if self.d > 3 else NEIGHBOURS)
+
+    @cached_property
+    def is_bar(self) -> Mask:
+        """Whether a point touches its nearest on the grid, so that its copies come of rounding."""
+        if not self.steps.any():
+            return np.zeros(self.n, bool)
+        offsets = np.abs(self.points - self.points[self.near.numbers[:, 0]])
+        return (offsets <= ties.ADJACENT * self.steps).all(axis=1)
 
     @property
     def rank(self) -> int:

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import digamma, polygamma
 
-from fastms._types import Floats
+from fastms._types import Floats, Mask
 from fastms.core import compiled
 
 
@@ -47,12 +47,14 @@ class Neighbourhoods:
         """Of some values, over each point and its neighbours."""
         return (values + values[self.numbers].sum(axis=1)) / (self.k + 1)
 
-    def radii(self, k: int, counts: Floats) -> Floats:
+    def radii(self, k: int, counts: Floats, is_bar: Mask | None = None) -> Floats:
         """About the distance within which lie k other observations, if each point has `counts`."""
         radii = self.gaps[:, min(k, self.k) - 1]
         if (counts == 1).all():
             return radii
         within = counts + counts[self.numbers[:, :k]].sum(axis=1)
         radii = radii * ((min(k, self.k) + 1) / within) ** (1 / self.dimension)
-        # A point that holds them all itself is resolved to a part of its nearest gap.
-        return np.where(counts > k, np.minimum(radii, self.gaps[:, 0] / 9), radii)
+        # A point that holds them all itself is resolved to a part of its nearest gap, unless it is
+        # a bar of a histogram.
+        is_spike = counts > k if is_bar is None else (counts > k) & ~is_bar
+        return np.where(is_spike, np.minimum(radii, self.gaps[:, 0] / 9), radii)

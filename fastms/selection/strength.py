@@ -18,6 +18,7 @@ from fastms.core import compiled
 from fastms.data.groups import group_means
 from fastms.selection import calibration as c
 from fastms.selection.landmarks import Landmarks
+from fastms.selection.ties import ADJACENT
 
 CORE_QUANTILE, LEAST_CORE = 0.15, 8
 MOST_DIMENSIONS = 6  # beyond it, spacings vary more with a point's noise than with the density
@@ -84,11 +85,10 @@ def anchors_for(marks: Landmarks, labels: Indices) -> tuple[Anchors, float]:
     near, rates = marks.near, np.ones(marks.n)
     if marks.is_sample:
         rates = (marks.observation.min() / near.means(marks.observation)) ** (1 / near.dimension)
-    spacings = near.radii(marks.rank, marks.counts) * rates
+    spacings = near.radii(marks.rank, marks.counts, marks.is_bar) * rates
     # Rounding crowds some rows together and leaves others apart.
-    cores, cutoffs, background = limits(
-        labels, spacings, marks.weights, near.dimension, marks.steps.max()
-    )
+    least = ADJACENT * marks.steps.max()
+    cores, cutoffs, background = limits(labels, spacings, marks.weights, near.dimension, least)
     return Anchors(marks.points, labels, spacings, rates, cores, cutoffs), background
 
 
@@ -130,7 +130,8 @@ def limits(
     filled = min(dimension, MOST_DIMENSIONS)
     bend = _levelling(rises * filled, weights, needs_valley=dimension > 3) / filled
     level = np.inf
-    if (beyond := rises > bend).any():
+    # The few distances between near nodes of a grid bend the histogram too.
+    if (beyond := rises > bend).any() and np.median(spacings[beyond]) >= least:
         level = np.median(logs[beyond]) - (np.median(rises[beyond]) - bend)
         # The background around a small cluster may far outnumber it, and is no part of its core.
         is_dense = np.bincount(labels, logs < level - least_ratio) >= LEAST_CORE

@@ -9,6 +9,7 @@ from itertools import permutations
 import numpy as np
 
 from fastms._types import Floats, Indices, Mask
+from fastms.selection.layers import FINEST_GRID_SCALE
 from fastms.selection.sketch import DEEPEST_FALL
 from fastms.selection.spacing import Neighbourhoods
 from fastms.tree.significance import standard_errors
@@ -24,10 +25,16 @@ TAPS = np.exp(-((np.arange(-12, 13) / BINS_A_BANDWIDTH) ** 2) / 2)
 
 class ValleyTest:
     def __init__(
-        self, points: Floats, weights: Floats, observation: Floats, near: Neighbourhoods
+        self,
+        points: Floats,
+        weights: Floats,
+        observation: Floats,
+        near: Neighbourhoods,
+        steps: Floats,
     ) -> None:
+        """`steps` are those to which the columns are rounded."""
         self.points, self.weights, self.variances = points, weights, weights * observation
-        self.near, self.log_radii = near, np.log(near.gaps[:, -1])
+        self.near, self.steps, self.log_radii = near, steps, np.log(near.gaps[:, -1])
 
     def errors(self, first: Mask, second: Mask) -> float:
         """The standard errors of the valley between two groups."""
@@ -37,12 +44,13 @@ class ValleyTest:
         stride = 1 + min(len(own), len(other)) // MOST_TESTED  # landmarks come in random order
         own, other = own[::stride], other[::stride]
         rows, n = np.append(own, other), len(own)
-        values, distance = self._projection(rows, n)
+        values, distance, step = self._projection(rows, n)
         low, high = _middle(values[:n]), _middle(values[n:])
         if high <= low:
             return 0.0
         spread = 1.48 * np.sqrt(_middle(abs(values[:n] - low)) * _middle(abs(values[n:] - high)))
-        widths = {max(share * spread, (high - low) / 24) for share in BANDWIDTHS}
+        finest = max((high - low) / 24, FINEST_GRID_SCALE * step)
+        widths = {max(share * spread, finest) for share in BANDWIDTHS}
         weights = self.weights[rows], self.variances[rows]
         errors = max(deepest_valley(values, *weights, low, high, width) for width in widths)
         if errors < 2:
@@ -53,10 +61,11 @@ class ValleyTest:
         )
         return errors * self._credit(self.log_radii[rows], np.concatenate(crossings), n, distance)
 
-    def _projection(self, rows: Indices, n: int) -> tuple[Floats, float]:
+    def _projection(self, rows: Indices, n: int) -> tuple[Floats, float, float]:
         """Fisher's discriminant for the first n rows and the rest, and the distance between them.
 
-        The covariance is shrunken, and outliers count little.
+        The covariance is shrunken, and outliers count little. The last result is the widest step
+        that rounding leaves in the projection.
         """
         points, logs = self.points.take(rows, axis=0), self.log_radii[rows]
         sides = (np.arange(len(rows)) >= n).astype(np.int64)
@@ -65,7 +74,7 @@ class ValleyTest:
         shares = weights * (sides == [[0], [1]])
         centres = shares @ points / shares.sum(axis=1, keepdims=True)
         points -= centres.mean(axis=0)
-        values, d = np.empty(len(rows)), points.shape[1]
+        values, d, step = np.empty(len(rows)), points.shape[1], 0.0
         for fitted, applied in permutations([slice(0, None, 2), slice(1, None, 2)]):
             means = (
                 shares[:, fitted] @ points[fitted] / shares[:, fitted].sum(axis=1, keepdims=True)
@@ -76,8 +85,10 @@ class ValleyTest:
             scatter /= np.trace(scatter) / d + 1e-300
             scatter.flat[:: d + 1] += SHRINKAGE * d * d / len(rows) + 1e-4
             direction = np.linalg.solve(scatter, means[1] - means[0])
-            values[applied] = points[applied] @ (direction / (np.linalg.norm(direction) + 1e-300))
-        return values, float(np.linalg.norm(centres[1] - centres[0]))
+            direction /= np.linalg.norm(direction) + 1e-300
+            values[applied] = points[applied] @ direction
+            step = max(step, np.abs(direction * self.steps).max())
+        return values, float(np.linalg.norm(centres[1] - centres[0])), step
 
     def _credit(self, log_radii: Floats, crossings: Indices, n: int, distance: float) -> float:
         """A bent cloud has valleys in projection only, and a thin one has many by chance."""

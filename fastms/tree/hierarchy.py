@@ -108,8 +108,10 @@ class ClusterTree(Stored):
 
     def _by_prominence(self) -> Indices:
         # On logarithms, as the prominence of a low mode may underflow.
+        # A saddle of the default rule may be level with its mode, to within rounding.
+        falls = np.minimum(self.log_saddle_heights - self.log_heights, 0)
         with np.errstate(divide="ignore"):
-            drops = np.log(-np.expm1(self.log_saddle_heights - self.log_heights))
+            drops = np.log(-np.expm1(falls))
         return np.argsort(-(self.log_heights + drops).round(9), kind="stable")
 
     @cached_property

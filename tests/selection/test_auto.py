@@ -123,6 +123,57 @@ def test_rounding_makes_no_clusters(rounded):
     assert score(X, truth) > 0.97
 
 
+@pytest.mark.parametrize(
+    ("n", "d", "unit"),
+    [(600, 1, 20), (600, 2, 2), (600, 3, 1), (5000, 3, 2), (5000, 4, 1), (5000, 5, 0.7)],
+)
+def test_a_table_of_whole_numbers_has_no_specks_and_little_noise(n, d, unit):
+    truth = np.arange(n) % 2
+    X = np.random.default_rng(0).normal(size=(n, d))
+    X[:, 0] += 8 * truth
+    labels = ModalClustering().fit_predict(np.vstack([X * unit, np.full(d, -40 * unit)]).round())
+    assert labels.max() == 1
+    assert labels[-1] == -1
+    assert adjusted_rand_score(truth, labels[:-1]) > 0.9
+
+
+def test_whole_numbers_have_a_background_only_if_there_is_one():
+    rng = np.random.default_rng(0)
+    assert np.mean(ModalClustering().fit_predict(rng.poisson(2, (4000, 6))) == 0) > 0.98
+    X = np.vstack([4 * blobs(3000)[0], rng.uniform(-80, 120, (600, 2))]).round()
+    is_noise = ModalClustering().fit_predict(X) < 0
+    assert is_noise[3000:].mean() > 0.8
+    assert is_noise[:3000].mean() < 0.03
+
+
+@pytest.mark.parametrize("d", [5, 8])
+def test_rounding_makes_no_clusters_on_principal_axes(d):
+    truth = np.arange(5000) % 3
+    X = np.random.default_rng(0).normal(size=(5000, d)) + 12 * truth[:, None]
+    X[truth == 2, 0] *= -1
+    model = ModalClustering().fit(X.round())
+    assert model.embedding_.shape[1] == 3
+    assert adjusted_rand_score(truth, model.labels_) > 0.97
+
+
+@pytest.mark.parametrize("d", [2, 6])
+@pytest.mark.parametrize("powers", [(300, 300), (-100, 100), (-300, 0), (20, 300)])
+def test_weights_of_any_size_are_served(d, powers):
+    X, truth = blobs(d=d)
+    weights = 10 ** np.random.default_rng(0).uniform(*powers, len(X))
+    model = ModalClustering().fit(X, sample_weight=weights)
+    assert np.isfinite(model.probabilities_).all()
+    again = ModalClustering(model.bandwidth_).fit(X, sample_weight=weights)
+    assert_array_equal(again.labels_, model.labels_)
+    assert np.ptp(powers) or adjusted_rand_score(truth, model.labels_) > 0.97
+
+
+def test_a_saddle_as_high_as_its_mode_leaves_a_ranking():
+    tree = ModalClustering(n_clusters=40).fit(blobs(600)[0]).tree_
+    tree.log_saddle_heights[-1] = np.nextafter(tree.log_heights[-1], np.inf)
+    assert tree._by_prominence()[-1] == 39
+
+
 @pytest.mark.parametrize("n", [500, 40_000])
 @pytest.mark.parametrize("weights", [(3, 4), (1, 20), (1000, 1001)])
 def test_copying_makes_no_clusters(n, weights):

@@ -110,7 +110,9 @@ def test_a_valley_is_seen_between_two_blobs_and_not_between_two_halves(random, g
     X, ones = random.normal(size=(1000, 20)), np.ones(1000)
     X[:500, 0] += gap
     side = X[:, 0] > gap / 2
-    errors = ValleyTest(X, ones, ones, Neighbourhoods(X, 10)).errors(side, ~side)
+    errors = ValleyTest(X, ones, ones, Neighbourhoods(X, 10), np.zeros(X.shape[1])).errors(
+        side, ~side
+    )
     assert errors > 8 if gap else errors < 2
 
 
