@@ -41,6 +41,7 @@ OUTLIER = 6.0  # robust standard deviations
 DIFFERENCE = 0.2  # in pilot bandwidths, for a third derivative
 # The least deviation of a kernel, in steps of a grid; and its greatest, in widths of the space.
 FINEST, WIDEST = 0.6, 0.125
+FINEST_ANGLE = 1e-10  # in radians, for rows that are one place on a sphere
 
 
 def plugin_rule(dataset: Dataset, space: Space, order: int = 0) -> Any:
@@ -60,6 +61,7 @@ def plugin_bandwidth(sample: PilotSample, space: Space, order: int) -> Any:
     factor = (4 / ((d + 2 * order + 2) * sample.n_all)) ** (2 / (d + 2 * order + 4))
     steps = np.zeros(1) if space.radius else sample.steps
     least = np.where(np.isinf(steps), factor * np.diag(reference), (FINEST * steps) ** 2)
+    least = np.maximum(least, (FINEST_ANGLE * space.radius) ** 2)
     most = (WIDEST * (2 * math.pi * space.radius or np.ptp(space.limits, axis=1))) ** 2
 
     reference = _clipped(reference, 0, most / pilot_factor, walled)

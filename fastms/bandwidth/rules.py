@@ -23,6 +23,8 @@ from fastms.data.source import total
 from fastms.densities.space import Space
 from fastms.engines.kernels import Kernel
 
+ROUNDING_ANGLE = 1e-14  # in radians; the longitudes of a pole differ by less
+
 
 def spread_on(dataset: Dataset, space: Space, kish: bool = False) -> tuple[Floats, float]:
     """A positive definite Σ, and n. On a sphere, Σ is the 1 × 1 mean variance along it."""
@@ -42,7 +44,9 @@ def spread_on(dataset: Dataset, space: Space, kish: bool = False) -> tuple[Float
         count, n = n, dataset.tally.n_positive
         matrix *= (1 - 1 / count) / max(1 - 1 / n, 1e-12)
     if space.radius:
-        return fill_constant(np.array([np.trace(matrix) / space.dimension]))[None], n
+        variance = np.trace(matrix) / space.dimension
+        is_one_place = variance < (ROUNDING_ANGLE * space.radius) ** 2
+        return fill_constant(np.array([0.0 if is_one_place else variance]))[None], n
     return space.uncoupled(floor_eigenvalues(matrix)), n
 
 

@@ -66,8 +66,9 @@ def choose_coordinates(features: Floats, space: Space) -> Coordinates:
     ordered = np.sort(rows, axis=0)
     origin = ordered[(len(rows) - 1) // 2] / 2 + ordered[len(rows) // 2] / 2
     trim = len(rows) // 200  # far outliers decide neither a unit nor an axis
+    sizes = np.abs(ordered[[0, -1]]).max(axis=None if space.radius else 0)
     with np.errstate(over="ignore"):
-        varying = ordered[-1] - ordered[0] > ROUNDING * np.abs(ordered[[0, -1]]).max(axis=0)
+        varying = ordered[-1] - ordered[0] > ROUNDING * sizes
     reach = np.abs(ordered[[trim, -1 - trim]] / 2 - origin / 2).max(axis=0)
     reach = np.where(reach > 0, reach, np.abs(ordered[[0, -1]] / 2 - origin / 2).max(axis=0))
     common = safe_unit(0, reach) if varying.any() else 1.0

@@ -23,6 +23,7 @@ from fastms.selection.spacing import Neighbourhoods
 SCALE_STEP = 2**0.5
 ACTIVE_RADIUS = 6.0  # in bandwidths; a row whose neighbours are farther is left out of a layer
 FINEST_GRID_SCALE = 0.6  # in steps of a rounded column
+FINEST_SHEET_SCALE = 0.8  # if it leaves dense sheets, between which a sketch misses the saddles
 AXIS_BANDWIDTHS = 0.42, 0.3, 0.21  # in standard deviations
 LEAST_ERRORS = 0.3
 NORMAL_LAYERS = 4  # finer ones have nothing to show in a part that looks normal
@@ -190,7 +191,10 @@ class Layers:
         densest, sparsest = radii[order[np.searchsorted(below, ranks)]]
         own = 0.6 * np.median(np.sqrt(np.einsum("ij,ij->i", points, points)))
         bandwidth, number, n_before = max(own, sparsest / 2), 0, 0
-        while bandwidth > max(densest / 1.1, FINEST_GRID_SCALE * (self.steps * stretch).max()):
+        steps = self.steps * stretch
+        in_sheets = len(steps) == 3 and np.median(steps) < 0.9 * steps.max()
+        finest = (FINEST_SHEET_SCALE if in_sheets else FINEST_GRID_SCALE) * steps.max()
+        while bandwidth > max(densest / 1.1, finest):
             rows = np.flatnonzero(radii < ACTIVE_RADIUS * bandwidth)
             yield Layer(points, bandwidth, rows, min(number, 2), stretch)
             # Between the scales of far outliers and of the rest, there is nothing to see.

@@ -92,3 +92,10 @@ def test_blocks_and_pickles_give_the_model_of_the_array(source, options, tmp_pat
             model.density_.score_samples(X), expected.density_.score_samples(X), 0, 2e-4
         )
         assert_array_equal(model.predict(X[:100]), expected.labels_[:100])
+
+
+@pytest.mark.parametrize("rule", ["auto", "plugin", "adaptive", "scott", "normal", "rate"])
+@pytest.mark.parametrize("spread", [[0, 0], [1, 0]], ids=["one row repeated", "any longitude"])
+def test_every_rule_serves_rows_that_are_one_place(rule, spread):
+    X = np.random.default_rng(0).uniform(-180, 180, (300, 2)) * spread + [0, 90]
+    assert_array_equal(ModalClustering(rule, metric="geographic").fit_predict(X), 0)

@@ -137,6 +137,14 @@ def test_a_table_of_whole_numbers_has_no_specks_and_little_noise(n, d, unit):
     assert adjusted_rand_score(truth, labels[:-1]) > 0.9
 
 
+@pytest.mark.parametrize("unit", [1.3, 1.85, 2.25])
+def test_one_rounded_feature_of_three_makes_no_sheets(unit):
+    X, truth = np.random.default_rng(0).normal(0, unit, (10_000, 3)), np.arange(10_000) % 2
+    X[:, 0] = X[:, 0].round()
+    X[:, 2] += 40 * truth
+    assert score(X, truth) > 0.97
+
+
 def test_whole_numbers_have_a_background_only_if_there_is_one():
     rng = np.random.default_rng(0)
     assert np.mean(ModalClustering().fit_predict(rng.poisson(2, (4000, 6))) == 0) > 0.98
