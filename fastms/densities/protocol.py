@@ -50,23 +50,68 @@ class Density(ABC):
         return StandardDensity(Frame(np.zeros(d), np.full(d, self.length_scale)), self)
 
     def score_samples(self, X: ArrayLike) -> Floats:
-        """log f at each row of X, of shape (n,)."""
+        """log f at each row of X.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
         return self._at(X, 0, attrgetter("log_density"))
 
     def density(self, X: ArrayLike) -> Floats:
-        """f at each row of X, of shape (n,)."""
+        """f at each row of X.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
         return self._at(X, 0, _density)
 
     def gradient(self, X: ArrayLike) -> Floats:
-        """∇f at each row of X, of shape (n, d)."""
+        """∇f at each row of X.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+
+        Returns
+        -------
+        ndarray of shape (n, d)
+        """
         return self._at(X, 1, _gradient)
 
     def hessian(self, X: ArrayLike) -> Floats:
-        """∇²f at each row of X, of shape (n, d, d)."""
+        """∇²f at each row of X.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+
+        Returns
+        -------
+        ndarray of shape (n, d, d)
+        """
         return self._at(X, 2, _hessian)
 
     def shift(self, X: ArrayLike) -> Floats:
-        """The mean-shift step from each row of X, of shape (n, d)."""
+        """The mean-shift step from each row of X.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+
+        Returns
+        -------
+        ndarray of shape (n, d)
+        """
         return self._at(X, 1, attrgetter("shift"))
 
     def _at(self, X: ArrayLike, order: int, read: Callable[[Local], Floats]) -> Floats:

@@ -35,7 +35,8 @@ class KernelDensity(Density, DensityMixin, Estimator):
     ----------
     bandwidth : float, array-like of shape (d,) or (d, d), or str, default="plugin"
         A number is the Gaussian's standard deviation or a compact kernel's radius. A matrix is on
-        the squared scale, like a covariance. A name is a rule of `select_bandwidth`.
+        the squared scale, like a covariance. A name is a rule of `select_bandwidth`, whose
+        result is accepted too.
     kernel : {"gaussian", "epanechnikov", "biweight", "triweight"}, default="gaussian"
     exact : bool, default=False
         Sum directly in float64, to 1e-10. By default log densities are within 1e-4.
@@ -55,7 +56,7 @@ class KernelDensity(Density, DensityMixin, Estimator):
 
     Attributes
     ----------
-    bandwidth_ : float, ndarray or AdaptiveBandwidth
+    bandwidth_ : float, ndarray, AdaptiveBandwidth or AutoBandwidth
         The resolved bandwidth, in a form that `bandwidth` accepts.
 
     References
@@ -176,7 +177,17 @@ class KernelDensity(Density, DensityMixin, Estimator):
             return axes, grid_values(estimate, axes)
 
     def score(self, X: ArrayLike, y: object = None) -> float:
-        """The log-likelihood of X."""
+        """The log-likelihood of X.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        y : ignored
+
+        Returns
+        -------
+        float
+        """
         return float(self.score_samples(X).sum())
 
     @property

@@ -33,6 +33,8 @@ from fastms.tree.cuts import Cut, check_cut, highest_modes
 class ModalClustering(ClusterMixin, Estimator):
     """Each point is labelled by the mode to which it climbs; a cut then merges modes.
 
+    With the default bandwidth, a search finds the clusters, each at its own scale, and marks noise.
+
     Parameters
     ----------
     bandwidth : float, array-like, str or AutoBandwidth, default="auto"
@@ -40,7 +42,8 @@ class ModalClustering(ClusterMixin, Estimator):
     kernel : {"gaussian", "epanechnikov", "biweight", "triweight"}, default="gaussian"
     exact : bool, default=False
         Climb from every point on direct float64 sums. By default at least 99.9% of the points
-        reach the same mode as then, or 99.5% above three dimensions.
+        reach the same mode as then, or 99.5% above three dimensions. The clusters that "auto"
+        finds do not depend on it.
     metric, period
         As for `KernelDensity`.
     level, log_level, n_clusters, prominence : float, default=None
