@@ -38,10 +38,9 @@ def plscan_labels(X: np.ndarray) -> np.ndarray:
 
 
 def umap_points(X: np.ndarray) -> np.ndarray:
-    """With the settings that its manual gives for clustering."""
     from umap import UMAP
 
-    return UMAP(30, min(5, X.shape[1]), min_dist=0, random_state=0, n_jobs=1).fit_transform(X)
+    return UMAP(n_components=min(5, X.shape[1]), random_state=0, n_jobs=1).fit_transform(X)
 
 
 def leiden_labels(X: np.ndarray) -> np.ndarray:

@@ -23,7 +23,7 @@ SETTLING_ROUNDS = 4
 
 
 class Agglomeration:
-    def __init__(self, marks: Landmarks) -> None:
+    def __init__(self, marks: Landmarks, is_bent: bool) -> None:
         points, weights, observation, k = (
             marks.points,
             marks.weights,
@@ -36,7 +36,9 @@ class Agglomeration:
         self.originals, self.points = rows, points[rows]
         self.weights = (weights / copies)[rows]
         self.near = marks.near if len(rows) == marks.n else Neighbourhoods(self.points, k)
-        self.test = ValleyTest(self.points, self.weights, observation[rows], self.near, marks.steps)
+        self.test = ValleyTest(
+            self.points, self.weights, observation[rows], self.near, marks.steps, is_bent
+        )
         self.graph = shared_neighbour_graph(self.near)
         self.pieces = pieces(
             self.graph, max(PIECE_SIZE * np.sqrt(len(rows)), min(6, len(rows) / 4))

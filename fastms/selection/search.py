@@ -65,7 +65,7 @@ def _partition(
     if marks.n == 1:
         return Partition.of_one(1), None
     if marks.d > 3 and marks.n > 3:
-        agglomeration = Agglomeration(marks)
+        agglomeration = Agglomeration(marks, bool(coordinates.space.periods.any()))
         return agglomeration.search(request), agglomeration.own_pieces()
     units = coordinates.finite_units if coordinates.axes is None else np.ones(marks.d)
     return ScaleSpace(marks, None if coordinates.is_curved else units).search(request), None

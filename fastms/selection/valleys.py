@@ -31,8 +31,10 @@ class ValleyTest:
         observation: Floats,
         near: Neighbourhoods,
         steps: Floats,
+        is_bent: bool = False,
     ) -> None:
         """`steps` are those to which the columns are rounded."""
+        self.is_bent = is_bent  # then no valley counts unless the neighbours show it too
         self.points, self.weights, self.variances = points, weights, weights * observation
         self.near, self.steps, self.log_radii = near, steps, np.log(near.gaps[:, -1])
 
@@ -95,7 +97,7 @@ class ValleyTest:
         if not crossings.any():
             return 1.0
         at_border = log_radii @ crossings / crossings.sum()
-        if np.exp(at_border) > RESOLVED * distance:
+        if np.exp(at_border) > RESOLVED * distance and not self.is_bent:
             return 1.0
         inner = max(_middle(log_radii[:n]), _middle(log_radii[n:]))
         return 0.7 if self.near.dimension * (at_border - inner) > LEAST_FALL else 0.0

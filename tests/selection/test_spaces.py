@@ -78,6 +78,11 @@ def test_a_uniform_circle_or_sphere_is_one_cluster(n):
     assert is_whole(labels(random.normal(size=(n, 3)), metric="cosine"))
 
 
+def test_a_uniform_torus_is_one_cluster():
+    samples = (np.random.default_rng(seed).random((n, 2)) for seed in range(12) for n in (200, 900))
+    assert sum(is_whole(labels(X, period=[1, 1])) for X in samples) >= 23
+
+
 def test_a_bandwidth_is_refused_on_another_space():
     X, space = CASES["headings"]
     with pytest.raises(ValueError, match="another metric or period"):
