@@ -43,7 +43,7 @@ jobs:
             python: "3.14"
             command: bash .ci/minimum
           - name: Clang
-            python: "3.15"
+            python: "3.14"
             command: sudo apt-get update && sudo apt-get install -y libomp-dev && CC=clang bash .ci/package
           - name: one lane, no OpenMP
             python: "3.14"
