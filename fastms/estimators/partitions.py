@@ -188,7 +188,9 @@ class BasinPartition(Partition):
         return self._known_anchors
 
     def _to_anchors(self, standard: bool) -> OfRows:
-        return np.asarray if standard else self.frame.to_standard
+        if standard:
+            return np.asarray
+        return self.frame.to_standard
 
 
 class DefaultPartition(Partition):

@@ -35,8 +35,8 @@ def surprises(modes: Modes, is_even: bool) -> tuple[Floats, float]:
     scale = c.CHANCE_SCALE * (np.log1p(windows) / 3) ** c.WINDOW_POWER
     scale *= c.EVEN_SCALE if is_even else 1
     least = -np.log(windows / WINDOWS_A_MODE)
-    room = np.exp(c.DIMENSION_POWER * (max(modes.dimension, c.LEAST_DIMENSION) - 1))
-    room = np.minimum(room * modes.borders**c.BORDER_POWER, c.MOST_ROOM)
+    breadth = np.exp(c.DIMENSION_POWER * (max(modes.dimension, c.LEAST_DIMENSION) - 1))
+    room = np.minimum(breadth * modes.borders**c.BORDER_POWER, c.MOST_ROOM)
     # However many rows there are, a shallow dip may come from the sketch or from the smoothing.
     errors = np.minimum(modes.errors, c.ERRORS_A_FALL * modes.falls)
     return (errors / 3) ** c.ERROR_POWER * room / scale + least, least
