@@ -131,7 +131,7 @@ def _equivalent_normal(
     assert estimate.sample
     frame, d, rows = estimate.frame, estimate.frame.dimension, estimate.sample.points
     log_roughness, pulls = _roughness(estimate, rows[centres], noise, order)
-    log_normal = np.log(d / 2 + np.arange(order + 2)).sum() - d / 2 * math.log(4 * math.pi)
+    log_normal = float(np.log(d / 2 + np.arange(order + 2)).sum()) - d / 2 * math.log(4 * math.pi)
     if d > 3:
         # A few draws then decide the means. One kernel, measured by the same draws, errs alike.
         alone = KernelEstimate(frame, KDTreeEngine(Rows.of(rows[:1], None), GAUSSIAN, False))

@@ -54,7 +54,7 @@ def _unrolled(cut: Space, block: Sample) -> Sample:
     return Sample(cut.within_limits(block.points.astype(np.float64)), block.weights, block.start)
 
 
-def _squares(heaviest: float, block: Sample) -> Floats:
+def _squares(heaviest: float, block: Sample) -> np.float64:
     return np.square(block.all_weights() / heaviest).sum()
 
 

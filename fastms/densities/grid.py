@@ -60,7 +60,8 @@ def grid_points(axes: list[Floats]) -> Floats:
 def kernel_widths(frame: Frame, X: Floats) -> Floats:
     """The bandwidth along each of the user's features, near each row."""
     scale = frame.scale
-    return frame.space.widths(scale if scale.ndim == 1 else np.hypot.reduce(scale, axis=1), X)
+    along = scale if scale.ndim == 1 else np.hypot.reduce(scale, axis=1)
+    return frame.space.widths(np.asarray(along), X)
 
 
 def _check_extent(extent: Any, d: int) -> Floats:

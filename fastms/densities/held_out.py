@@ -72,8 +72,8 @@ def _add_sums(
     engine = KDTreeEngine(part, estimate.kernel, estimate.exact, tiers=whole.tiers)
     # A row's sum has a part from each round of halving, and they share what may be dropped.
     tolerance = whole.tolerance(rows.n, None)
-    floors = logs[queries].clip(-1e300) - math.log(32)
-    floors = floors if estimate.kernel.support == math.inf else None
+    least = logs[queries].clip(-1e300) - math.log(32)
+    floors = least if estimate.kernel.support == math.inf else None
     found = engine.sums(rows.points[queries], 0, tolerance, floors).log_counts()[0]
     logs[queries] = np.logaddexp(logs[queries], found)
 

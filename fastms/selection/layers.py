@@ -175,7 +175,7 @@ class Layers:
                 yield Layer(points, bandwidth, np.arange(len(rows)), 0, part.units, is_axis=True)
 
     def _has_more_cells(self, radii: Floats, most: float) -> bool:
-        return len(radii) > most and (radii.clip(max=1) ** self.near.dimension).sum() > most
+        return len(radii) > most and bool((radii.clip(max=1) ** self.near.dimension).sum() > most)
 
     def _falling(
         self, points: Floats, radii: Floats, counts: Floats, stretch: Floats

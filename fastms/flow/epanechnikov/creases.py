@@ -47,9 +47,8 @@ def along_creases(density: Rescaled, origins: Floats, feet: Floats, log_levels: 
         before, offsets = offsets, -np.einsum("kj,kji->ki", multipliers, normals)
         found[rows] = origins[rows] + offsets
         going = fresh | (norms(offsets - before) > LEAST_MOVE * norms(offsets))
-        rows, offsets, a, b, c, multipliers = (
-            part[going] for part in (rows, offsets, a, b, c, multipliers)
-        )
+        rows, offsets, multipliers = rows[going], offsets[going], multipliers[going]
+        a, b, c = a[going], b[going], c[going]
         if not len(rows):
             break
     return found
