@@ -54,8 +54,8 @@ def _unrolled(cut: Space, block: Sample) -> Sample:
     return Sample(cut.within_limits(block.points.astype(np.float64)), block.weights, block.start)
 
 
-def _squares(heaviest: float, block: Sample) -> np.float64:
-    return np.square(block.all_weights() / heaviest).sum()
+def _squares(heaviest: float, block: Sample) -> Floats:
+    return np.asarray(np.square(block.all_weights() / heaviest).sum())
 
 
 def _times(factor: float, spread: Floats, space: Space) -> Any:
