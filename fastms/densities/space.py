@@ -35,6 +35,7 @@ class Space:
         self.walled = np.isfinite(limits).any(axis=1)
         self.bounded = np.flatnonzero(self.walled & (periods == 0)).tolist()
         self.is_plain = self.metric == "euclidean" and not self.walled.any()
+        self.is_curved = bool(self.radius or periods.any())  # so `embed` moves its rows
 
     @classmethod
     def plain(cls, d: int) -> Self:
@@ -102,13 +103,8 @@ class Space:
         return Sample(self.embed(block.points), block.weights, block.start, block.scales)
 
     def unembed_bandwidth(self, bandwidth: Any) -> Any:
-        """A bandwidth for the space, from one for its embedded rows."""
-        if self.is_plain or np.ndim(bandwidth) == 0:
-            return bandwidth
-        variances = np.diag(bandwidth) if np.ndim(bandwidth) == 2 else np.square(bandwidth)
-        own, turning = variances[: self.n_features].copy(), self.periods > 0
-        own[turning] = (own[turning] + variances[self.n_features :]) / 2
-        return np.sqrt(own)
+        """A bandwidth for the space, from a rule's. Only on a sphere do rules embed the rows."""
+        return bandwidth
 
     def uncoupled(self, matrix: Floats) -> Floats:
         """With no correlation between a feature that has a period or bounds and any other."""

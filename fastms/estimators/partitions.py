@@ -183,7 +183,7 @@ class BasinPartition(Partition):
             marks = Landmarks(source, Coordinates(np.zeros(d), np.ones(d), None, Space.plain(d)))
             # What a cut has dropped is a group of its own here.
             groups = compiled.relabel(self.table, self._index.labels(marks.points)) + 1
-            groups = _without_strays(marks.points, groups, marks.weights / marks.observation)
+            groups = _without_strays(marks.points, groups, marks.counts)
             self._known_anchors = anchors_for(marks, np.unique(groups, return_inverse=True)[1])[0]
         return self._known_anchors
 

@@ -28,10 +28,6 @@ class Coordinates(NamedTuple):
     axes: Floats | None
     space: Space
 
-    @property
-    def is_curved(self) -> bool:
-        return _is_curved(self.space)
-
     def of(self, X: np.ndarray) -> Floats:
         scaled = compiled.affine(self.embedded(X), self.origin, 1 / self.units, 1e150)
         if self.axes is None:
@@ -40,10 +36,10 @@ class Coordinates(NamedTuple):
             return scaled @ self.axes
 
     def embedded(self, X: np.ndarray) -> np.ndarray:
-        return self.space.embed(X) if self.is_curved else X
+        return self.space.embed(X) if self.space.is_curved else X
 
     def unembedded(self, points: Floats) -> Floats:
-        return self.space.unembed(points) if self.is_curved else points
+        return self.space.unembed(points) if self.space.is_curved else points
 
     @property
     def feature_units(self) -> Floats:
@@ -56,13 +52,9 @@ class Coordinates(NamedTuple):
         return np.where(np.isinf(self.units), least if least < np.inf else 1.0, self.units)
 
 
-def _is_curved(space: Space) -> bool:
-    return bool(space.radius or space.periods.any())
-
-
 def choose_coordinates(features: Floats, space: Space) -> Coordinates:
     """From some distinct rows of the data."""
-    rows = space.embed(features) if _is_curved(space) else features
+    rows = space.embed(features) if space.is_curved else features
     ordered = np.sort(rows, axis=0)
     origin = ordered[(len(rows) - 1) // 2] / 2 + ordered[len(rows) // 2] / 2
     trim = len(rows) // 200  # far outliers decide neither a unit nor an axis
@@ -78,9 +70,7 @@ def choose_coordinates(features: Floats, space: Space) -> Coordinates:
     if not varying.any():
         return Coordinates(origin, units, None, space)
     tame -= tame.mean(axis=0)
-    relative = (
-        _curved_units(features, space)[varying] / common if _is_curved(space) else _units(tame)
-    )
+    relative = _curved_units(features, space)[varying] / common if space.is_curved else _units(tame)
     units[varying] = common * relative
     axes = _principal_axes(tame / relative) if varying.sum() > 3 else None
     if axes is None and (varying.all() or len(origin) <= 3):

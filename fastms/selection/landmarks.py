@@ -43,7 +43,7 @@ class Landmarks:
         # Rounding shows in the features, and no longer on a circle or a sphere.
         self._coordinates, rounded = (
             coordinates,
-            self.rows.points if coordinates.is_curved else points,
+            self.rows.points if coordinates.space.is_curved else points,
         )
         self.observation = ties.observation_weights(rounded, self.weights, self.thinning)
         self.counts = self.weights / self.observation
@@ -53,7 +53,7 @@ class Landmarks:
     def steps(self) -> Floats:
         """To which each coordinate is rounded, or 0."""
         coordinates, rows = self._coordinates, self.rows.points
-        if not coordinates.is_curved:
+        if not coordinates.space.is_curved:
             if coordinates.axes is None or rows.shape[1] > calibration.MOST_COMPONENTS:
                 return ties.grid_steps(self.points)
             # The grid of a few features shows through their principal axes.

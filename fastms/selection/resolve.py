@@ -99,7 +99,7 @@ def _by_rule(name: Any, dataset: Dataset, kernel: Kernel, space: Space) -> Any:
     if name == "auto":
         return choose(dataset, kernel, check_cut(), space).bandwidth
     found = for_kernel(RULES[name](dataset, space), space.dimension, kernel)
-    return space.unembed_bandwidth(found) if space.radius and name != "adaptive" else found
+    return found if name == "adaptive" else space.unembed_bandwidth(found)
 
 
 def fit_estimate(

@@ -68,7 +68,7 @@ def _partition(
         agglomeration = Agglomeration(marks, bool(coordinates.space.periods.any()))
         return agglomeration.search(request), agglomeration.own_pieces()
     units = coordinates.finite_units if coordinates.axes is None else np.ones(marks.d)
-    return ScaleSpace(marks, None if coordinates.is_curved else units).search(request), None
+    return ScaleSpace(marks, None if coordinates.space.is_curved else units).search(request), None
 
 
 def _scales(marks: Landmarks, labels: Indices) -> Floats:
