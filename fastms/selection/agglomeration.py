@@ -4,6 +4,7 @@ The two most firmly linked groups merge, unless their points show a valley.
 """
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from fastms._types import Floats, Indices
 from fastms.core import compiled, threads
@@ -19,6 +20,7 @@ from fastms.selection.valleys import ValleyTest
 
 PIECE_SIZE = 0.35  # times √n
 UNTESTED = -1.0
+TINY_MARGIN = 1e-6
 SETTLING_ROUNDS = 4
 
 
@@ -47,18 +49,11 @@ class Agglomeration:
     @threads.serial_blas()
     def search(self, request: Request) -> Partition:
         pairs, margins = self.merges(request.extra_evidence)
-        n_pieces = len(pairs) + 1
-        merged = margins <= 0
-        if (wanted := request.least_clusters - 1 - np.count_nonzero(~merged)) > 0:
-            undone = self._widest(pairs, merged, int(wanted))
-            margins[undone] = np.minimum(margins[undone], -1e-6) - np.arange(len(undone))
-            merged[undone] = False
-            order = np.concatenate(
-                [np.flatnonzero(merged), undone[::-1], np.flatnonzero(margins > 0)]
-            )
-            pairs, margins = pairs[order], margins[order]
-        n_merged = np.count_nonzero(merged)
-        table = components(pairs[:n_merged], n_pieces)
+        most_merged = max(len(pairs) + 1 - request.least_clusters, 0)
+        if np.count_nonzero(margins <= 0) > most_merged:
+            pairs, margins = self._merges_for_count(request, most_merged)
+        n_merged = min(np.count_nonzero(margins <= 0), most_merged)
+        table = components(pairs[:n_merged], len(pairs) + 1)
         labels = table[self.pieces]
         refined = self._settled(voted(self.graph, labels, 3))
         if len(np.unique(refined)) == table.max() + 1:
@@ -72,24 +67,23 @@ class Agglomeration:
         margins = np.maximum.accumulate(margins[n_merged:]) + request.extra_evidence
         return Partition(labels, central[table[pairs[n_merged:]]], chance.significances(margins))
 
-    def _widest(self, pairs: Indices, merged: np.ndarray, count: int) -> Indices:
-        """The merges to undo from the top down, by the scatter that each added (Ward)."""
-        centres, masses = group_means(self.pieces, self.points, self.weights)
-        gains, last = np.empty(len(pairs)), np.full(len(masses), -1)
-        earlier = np.empty(pairs.shape, np.int64)
-        for number, pair in enumerate(pairs[merged]):
-            a, b = pair
-            gains[number] = np.square(centres[a] - centres[b]).sum() / (1 / masses[pair]).sum()
-            centres[a] = np.average(centres[pair], axis=0, weights=masses[pair])
-            masses[a] += masses[b]
-            earlier[number], last[a], last[b] = last[pair], number, -1
-        open_ones = last[last >= 0].tolist()
-        undone: list[int] = []
-        while open_ones and len(undone) < count:
-            undone.append(max(open_ones, key=gains.__getitem__))
-            open_ones.remove(undone[-1])
-            open_ones += [number for number in earlier[undone[-1]] if number >= 0]
-        return np.array(undone, np.int64)
+    def _merges_for_count(self, request: Request, most_merged: int) -> tuple[Indices, Floats]:
+        """Where valleys give too few clusters, the pieces between them merge by least scatter.
+
+        Firm links would leave a few stray points for last. For the same reason, no valley keeps
+        a tiny group apart here, though its distance may.
+        """
+        mean_size = len(self.points) / request.least_clusters
+        stray_size = min(self.near.k + 1, c.STRAY_SHARE * mean_size)
+        pairs, margins = self.merges(request.extra_evidence, stray_size)
+        n_merged = np.count_nonzero(margins <= 0)
+        clusters = components(pairs[:n_merged], len(pairs) + 1)
+        pairs[:n_merged] = _ward(*group_means(self.pieces, self.points, self.weights), clusters)
+        for number in range(most_merged, n_merged):
+            table = components(pairs[:number], len(clusters))
+            errors = self.test.errors(*(table[self.pieces] == table[pairs[number], None]))
+            margins[number] = min(_margin(errors, request.extra_evidence), -TINY_MARGIN)
+        return pairs, margins
 
     def _settled(self, labels: Indices) -> Indices:
         """A point whose neighbours disagree takes the nearest centre, where centres are a guide.
@@ -112,7 +106,7 @@ class Agglomeration:
         """The piece of each point that was given."""
         return self.pieces[self.firsts]
 
-    def merges(self, extra_evidence: float) -> tuple[Indices, Floats]:
+    def merges(self, extra_evidence: float, stray_size: float = 0) -> tuple[Indices, Floats]:
         """Every merge of the pieces in turn, and its margin. Those that are positive come last."""
         links = between(self.graph, self.pieces).toarray()
         volumes, groups = links.sum(axis=1), self.pieces.copy()
@@ -122,7 +116,7 @@ class Agglomeration:
         pairs: list[tuple[int, int]] = []
         margins: list[float] = []
         errors = np.full(links.shape, UNTESTED)
-        least = np.sqrt(max(c.PROJECTED_ERRORS**2 + 2 * extra_evidence, 0))
+        least = _least_errors(extra_evidence)
         firmness = links / np.sqrt(np.outer(volumes, volumes))
         free = firmness.copy()  # less the pairs that a valley keeps apart
         while len(pairs) < len(links) - 1:
@@ -132,16 +126,18 @@ class Agglomeration:
                 a, b = _closest(centres, np.flatnonzero(live))
             if errors[a, b] == UNTESTED:
                 is_firm = links[a, b] >= c.FIRM_LINK * min(volumes[a], volumes[b])
-                found = 0.0 if is_firm else self.test.errors(groups == a, groups == b)
+                sides = groups == a, groups == b
+                is_stray = min(map(np.count_nonzero, sides)) <= stray_size
+                found = 0.0 if is_firm or is_stray else self.test.errors(*sides)
                 # Groups with no link at all are parted by more than any point's neighbourhood.
                 errors[a, b] = errors[b, a] = found if links[a, b] else max(found, least + 1)
                 if scores is free and errors[a, b] > least:
                     free[a, b] = free[b, a] = 0
                     continue
-            margin = (errors[a, b] ** 2 - least**2) / 2
+            margin = _margin(errors[a, b], extra_evidence)
             is_forced = scores is not free or (bool(margins) and margins[-1] > 0)
             pairs.append((a, b))
-            margins.append(max(margin, 1e-6) if is_forced else min(margin, -1e-6))
+            margins.append(max(margin, TINY_MARGIN) if is_forced else min(margin, -TINY_MARGIN))
             groups[groups == b], live[b] = a, False
             centres[a] = np.average(centres[[a, b]], axis=0, weights=masses[[a, b]])
             masses[a], volumes[a] = masses[a] + masses[b], volumes[a] + volumes[b]
@@ -154,6 +150,31 @@ class Agglomeration:
             if is_forced:
                 free[:] = 0
         return np.array(pairs, np.int64).reshape(-1, 2), np.array(margins)
+
+
+def _least_errors(extra_evidence: float) -> float:
+    return float(np.sqrt(max(c.PROJECTED_ERRORS**2 + 2 * extra_evidence, 0)))
+
+
+def _margin(errors: float, extra_evidence: float) -> float:
+    """The nats by which a valley is deeper than a split needs."""
+    return (errors**2 - _least_errors(extra_evidence) ** 2) / 2
+
+
+def _ward(centres: Floats, masses: Floats, clusters: Indices) -> Indices:
+    """The merges within each cluster, each adding the least scatter (Ward 1963)."""
+    costs = cdist(centres, centres, "sqeuclidean") / (1 / masses[:, None] + 1 / masses)
+    costs[clusters[:, None] != clusters] = np.inf
+    np.fill_diagonal(costs, np.inf)
+    pairs = np.empty((len(clusters) - clusters.max() - 1, 2), np.int64)
+    for pair in pairs:
+        a, b = pair[:] = divmod(int(costs.argmin()), len(costs))
+        centres[a] = np.average(centres[pair], axis=0, weights=masses[pair])
+        masses[a] += masses[b]
+        costs[b] = costs[:, b] = np.inf
+        added = np.square(centres - centres[a]).sum(axis=1) / (1 / masses + 1 / masses[a])
+        costs[a] = costs[:, a] = np.where(costs[a] < np.inf, added, np.inf)
+    return pairs
 
 
 def _closest(centres: Floats, live: Indices) -> tuple[int, int]:

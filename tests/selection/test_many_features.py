@@ -50,9 +50,28 @@ def test_twelve_overlapping_clusters_are_real_ones():
 def test_principal_components_do_as_well_as_raw_vectors():
     stored = public("measured/docstrings_minilm")
     X, truth = stored["X"].astype(float), stored["y"]
-    components = PCA(50, svd_solver="full").fit_transform(X)
-    raw, reduced = (adjusted_rand_score(truth, labels(Z, n_clusters=12)) for Z in (X, components))
-    assert reduced > raw - 0.02 > 0.1
+    scores = []
+    for left_out in range(6):
+        kept = np.arange(len(X)) % 6 != left_out
+        both = X[kept], PCA(50, svd_solver="full").fit_transform(X[kept])
+        scores.append([adjusted_rand_score(truth[kept], labels(Z, n_clusters=12)) for Z in both])
+    raw, reduced = np.mean(scores, axis=0)
+    assert reduced > raw - 0.02 > 0.2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_count_beyond_the_valleys_gives_no_stray_clusters(seed):
+    X, truth = make_blobs(3000, 10, centers=8, cluster_std=5, random_state=seed)
+    found = labels(X, n_clusters=8)
+    assert np.bincount(found).min() > 150
+    assert adjusted_rand_score(truth, found) > 0.6
+
+
+def test_a_count_beyond_the_valleys_keeps_a_tiny_far_cluster():
+    X = np.random.default_rng(0).normal(size=(1000, 6))
+    X[:8, 0] += 30
+    found = labels(X, n_clusters=4)
+    assert np.array_equal(np.flatnonzero(found == found[0]), np.arange(8))
 
 
 def test_three_clusters_of_standardised_iris_keep_setosa_whole():
