@@ -4,16 +4,14 @@ from functools import cached_property
 
 import numpy as np
 
-from fastms._types import Floats, Mask
+from fastms._types import Floats, Indices, Mask
 from fastms.core import compiled, tuning
 from fastms.data.groups import group_weights
 from fastms.data.sample import Sample
 from fastms.data.source import Source
 from fastms.selection import calibration, sampling, ties
 from fastms.selection.coordinates import Coordinates
-from fastms.selection.spacing import Neighbourhoods
-
-NEIGHBOURS = 6
+from fastms.selection.spacing import NEIGHBOURS, Neighbourhoods
 
 
 class Landmarks:
@@ -77,7 +75,16 @@ class Landmarks:
         offsets = np.abs(self.points - self.points[self.near.numbers[:, 0]])
         return (offsets <= ties.ADJACENT * self.steps).all(axis=1)
 
-    @property
-    def rank(self) -> int:
-        """Of the neighbour whose distance is the spacing. Few rows may have clusters of three."""
-        return int(np.clip(np.log2(self.n) - 2, min(2, self.n - 1), NEIGHBOURS))
+    @cached_property
+    def unrounded(self) -> tuple[Indices, Neighbourhoods]:
+        """The observations as they might have lain before rounding, and the landmark of each.
+
+        On a grid, neighbours have only a few distances, and a bar hides how near its rows were.
+        """
+        rows = np.arange(self.n)
+        if self.near.gaps.min() > ties.ADJACENT * self.steps.max():
+            return rows, self.near
+        most = 1 + tuning.WHOLE_ROWS // (1 + np.count_nonzero(self.is_bar))
+        copies = np.where(self.is_bar, self.counts.clip(1, most), 1).astype(np.int64)
+        points = ties.dithered(self.points, self.steps, copies)
+        return rows.repeat(copies), Neighbourhoods(points, self.near.k)

@@ -16,9 +16,9 @@ from fastms._types import Floats, Indices
 from fastms.core import compiled, threads
 from fastms.modes.graphs import components
 from fastms.selection import calibration as c
-from fastms.selection.landmarks import NEIGHBOURS, Landmarks
+from fastms.selection.landmarks import Landmarks
 from fastms.selection.sketch import sketch
-from fastms.selection.spacing import Neighbourhoods
+from fastms.selection.spacing import NEIGHBOURS, Neighbourhoods
 
 SCALE_STEP = 2**0.5
 ACTIVE_RADIUS = 6.0  # in bandwidths; a row whose neighbours are farther is left out of a layer

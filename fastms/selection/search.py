@@ -74,7 +74,7 @@ def _partition(
 def _scales(marks: Landmarks, labels: Indices) -> Floats:
     if marks.n == 1:
         return np.ones(1)
-    points, weights, k = marks.points, marks.weights, marks.rank
+    points, weights, k = marks.points, marks.weights, marks.near.rank
     radii = group_quantiles(labels, marks.near.radii(k, marks.counts), weights, 0.5)
     if marks.d > 3:
         # At about a third of its radius, a round cluster has one mode in any dimension.

@@ -8,6 +8,8 @@ from scipy.special import digamma, polygamma
 from fastms._types import Floats, Mask
 from fastms.core import compiled
 
+NEIGHBOURS = 6
+
 
 class Neighbourhoods:
     """Of each point, `numbers` and `gaps` hold the k nearest others, nearest first."""
@@ -17,6 +19,11 @@ class Neighbourhoods:
         numbers, gaps2 = compiled.neighbours(compiled.KDTree(points), points, min(k + 1, self.n))
         self.numbers, self.gaps = numbers[:, 1:], np.sqrt(gaps2[:, 1:]).clip(1e-140)
         self.k = self.numbers.shape[1]
+
+    @property
+    def rank(self) -> int:
+        """Of the neighbour whose distance is the spacing. Few rows may have clusters of three."""
+        return int(np.clip(np.log2(self.n) - 2, min(2, self.n - 1), NEIGHBOURS))
 
     @cached_property
     def dimension(self) -> float:

@@ -82,13 +82,19 @@ def anchors_for(marks: Landmarks, labels: Indices) -> tuple[Anchors, float]:
     if marks.n == 1:
         ones = np.ones(1)
         return Anchors(marks.points, labels, ones, ones, np.zeros(1), np.inf * ones), np.inf
-    near, rates = marks.near, np.ones(marks.n)
+    rows, near = marks.unrounded
+    copies, rates = np.bincount(rows), np.ones(len(rows))
     if marks.is_sample:
-        rates = (marks.observation.min() / near.means(marks.observation)) ** (1 / near.dimension)
-    spacings = near.radii(marks.rank, marks.counts, marks.is_bar) * rates
-    # Rounding crowds some rows together and leaves others apart.
-    least = ADJACENT * marks.steps.max()
-    cores, cutoffs, background = limits(labels, spacings, marks.weights, near.dimension, least)
+        observation = marks.observation[rows]
+        rates = (observation.min() / near.means(observation)) ** (1 / near.dimension)
+    spacings = near.radii(near.rank, (marks.counts / copies)[rows], marks.is_bar[rows]) * rates
+    weights = (marks.weights / copies)[rows]
+    cores, cutoffs, background = limits(labels[rows], spacings, weights, near.dimension)
+    if len(rows) > marks.n:
+        spacings = np.exp(np.bincount(rows, np.log(spacings)) / copies)
+    rates = rates[np.cumsum(copies) - copies]
+    if step := marks.steps.max():  # the next node of the grid is no outlier
+        rates = np.minimum(rates, np.exp(cutoffs[labels]) / (ADJACENT * step))
     return Anchors(marks.points, labels, spacings, rates, cores, cutoffs), background
 
 
@@ -114,10 +120,7 @@ def group_quantiles(labels: Indices, values: Floats, weights: Floats, share: flo
     return values[order[places]]
 
 
-def limits(
-    labels: Indices, spacings: Floats, weights: Floats, dimension: float, least: float = 0.0
-) -> Limits:
-    """No spacing under the `least` makes noise."""
+def limits(labels: Indices, spacings: Floats, weights: Floats, dimension: float) -> Limits:
     logs = np.log(spacings.clip(1e-300))
     cores = group_quantiles(labels, logs, weights, CORE_QUANTILE)
     # Each point counts once here, or a heavy one would make noise of the rest of its cluster.
@@ -130,15 +133,14 @@ def limits(
     filled = min(dimension, MOST_DIMENSIONS)
     bend = _levelling(rises * filled, weights, needs_valley=dimension > 3) / filled
     level = np.inf
-    # The few distances between near nodes of a grid bend the histogram too.
-    if (beyond := rises > bend).any() and np.median(spacings[beyond]) >= least:
+    if (beyond := rises > bend).any():
         level = np.median(logs[beyond]) - (np.median(rises[beyond]) - bend)
         # The background around a small cluster may far outnumber it, and is no part of its core.
         is_dense = np.bincount(labels, logs < level - least_ratio) >= LEAST_CORE
         inner = weights * ((logs < level) | ~is_dense[labels])
         cores = group_quantiles(labels, logs, inner, CORE_QUANTILE)
         cutoffs = np.minimum(cutoffs, np.maximum(level, cores + least_ratio))
-    return Limits(cores, cutoffs.clip(np.log(least + 1e-300)), level)
+    return Limits(cores, cutoffs, level)
 
 
 def _levelling(falls: Floats, weights: Floats, needs_valley: bool) -> float:

@@ -7,7 +7,7 @@ distinct, such as a code for missing data. Copies and uneven weights throughout 
 
 import numpy as np
 
-from fastms._types import Floats
+from fastms._types import Floats, Indices
 from fastms.core import compiled
 
 FEW_ROWS = 20  # so few distinct rows are taken as they stand
@@ -24,6 +24,21 @@ def grid_steps(points: Floats) -> Floats:
             low, median = np.quantile(gaps, [0.25, 0.5], method="lower")
             steps[number] = median if median < 1.01 * low else 0
     return steps
+
+
+def dithered(points: Floats, steps: Floats, copies: Indices) -> Floats:
+    """Copies of each point, spread so that their density is linear between the nodes of the grid.
+
+    Rows and columns draw their offsets in an order, and with signs, that their own values fix.
+    """
+    points = points.repeat(copies, axis=0)
+    nodes = np.rint(2 * points / np.where(steps > 0, steps, np.inf)).clip(-1e15, 1e15)
+    signs = np.where((nodes**3).sum(axis=0) < 0, -1, 1)
+    columns = np.argsort(np.square(nodes).sum(axis=0))
+    rows = np.lexsort((np.square(points).sum(axis=1), *(nodes * signs).T[columns]))
+    offsets = np.empty(points.shape)
+    offsets[np.ix_(rows, columns)] = np.random.default_rng(0).triangular(-1, 0, 1, points.shape)
+    return points + offsets * signs * steps
 
 
 def observation_weights(points: Floats, counts: Floats, thinning: Floats) -> Floats:

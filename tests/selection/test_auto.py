@@ -154,6 +154,34 @@ def test_whole_numbers_have_a_background_only_if_there_is_one():
     assert is_noise[:3000].mean() < 0.03
 
 
+@pytest.mark.parametrize(("n", "d", "unit"), [(5000, 1, 1), (5000, 2, 1), (30_000, 2, 4)])
+def test_a_background_that_fills_its_grid_is_noise(n, d, unit):
+    rng = np.random.default_rng(0)
+    X = np.vstack([rng.normal(size=(n, d)), rng.uniform(-14, 14, (n // 3, d))])
+    X[: n // 2, 0] += 8
+    model = ModalClustering().fit((X * unit).round())
+    assert np.mean(model.labels_[X[:, 0] < -4] < 0) > 0.9
+    assert np.mean(model.labels_[:n] < 0) < 0.05
+    assert np.mean(model.predict(X[:n] * unit) < 0) < 0.05
+
+
+@pytest.mark.parametrize(
+    ("n", "d", "unit"), [(600, 3, 2), (5000, 3, 4), (5000, 2, 8), (4000, 2, 1)]
+)
+def test_rounding_makes_no_background(n, d, unit):
+    X = np.random.default_rng(0).normal(size=(n, d))
+    X[: n // 2, 0] += 8
+    assert np.mean(ModalClustering().fit_predict((X * unit).round()) < 0) < 0.01
+
+
+def test_noise_on_a_grid_ignores_the_order_and_signs_of_columns():
+    rng = np.random.default_rng(0)
+    X = np.vstack([rng.normal(0, 2, (3000, 2)), rng.uniform(-20, 25, (2000, 2))]).round()
+    plain, turned = (ModalClustering().fit(Z) for Z in (X, X[::-1, ::-1] * [1, -1]))
+    assert np.array_equal(plain.labels_, turned.labels_[::-1])
+    assert plain.probabilities_ == pytest.approx(turned.probabilities_[::-1])
+
+
 @pytest.mark.parametrize("d", [5, 8])
 def test_rounding_makes_no_clusters_on_principal_axes(d):
     truth = np.arange(5000) % 3
