@@ -37,6 +37,7 @@ FIRST_SHRINK = 0.1  # of Σ. From the normal's own pilot, fine detail would neve
 PRIOR = 1.5  # over √n, the share by which a round moves the shape back to the covariance's
 MOST_SHAPED_DIMENSIONS = 12  # above it a pilot is too noisy to correct the shape of Σ
 MOST_MIRRORED = 2  # features. With more, the pilot leaves the bounds out, as images cost too much
+HESSIAN_COST = 3  # in values
 OUTLIER = 6.0  # robust standard deviations
 DIFFERENCE = 0.2  # in pilot bandwidths, for a third derivative
 # The least deviation of a kernel, in steps of a grid; and its greatest, in widths of the space.
@@ -67,13 +68,13 @@ def plugin_bandwidth(sample: PilotSample, space: Space, order: int) -> Any:
     reference = _clipped(reference, 0, most / pilot_factor, walled)
     spread = reference * (FIRST_SHRINK if d <= 3 else 1)
     count = tuning.PLUGIN_QUERIES // (1 if d <= 3 else 2 if d <= 32 else 8)
-    centres = sample.drawn(count)
+    centres, n_queries = sample.drawn(count), HESSIAN_COST * (1 + 2 * order) * count
     noise = np.random.default_rng(0).standard_normal((2, count, d + bool(space.radius)))
     for _ in range(MOST_ROUNDS):
         pilot = _clipped(pilot_factor * spread, least, most, space)
         estimate = KernelEstimate.fit(dataset, _as_bandwidth(pilot), GAUSSIAN, False, space)
         root = np.linalg.cholesky(pilot)
-        own = _equivalent_normal(estimate, centres, noise, order)
+        own = _equivalent_normal(estimate.for_queries(n_queries), centres, noise, order)
         # Few rows say little of the shape, which would drift with their noise from round to round.
         prior = _shape_power(_whitened(reference, root), min(PRIOR / sample.n**0.5, 0.5) / 2, 1e-9)
         equivalent = root @ prior @ own @ prior @ root.T

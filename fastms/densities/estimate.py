@@ -128,6 +128,11 @@ class KernelEstimate(Uncached, StandardDensity):
         found = self.engines.subspace() if self.frame.is_flat else None
         return found and Reduced(self, *found)
 
+    def for_queries(self, n_queries: int) -> KernelEstimate:
+        """The same, for a caller that will ask only so often, which may not repay a lattice."""
+        repays = self.d <= 3 and self.engines.kdtree.survey.favours_lattice(n_queries)
+        return self if repays else self.without_lattice()
+
     def without_lattice(self) -> KernelEstimate:
         """The same, for a few climbs that would not repay spreading the rows."""
         other = copy(self)
