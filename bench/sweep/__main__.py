@@ -62,7 +62,7 @@ def growing(
         if 1.2 * n * spent_a_row > limit:
             return
         start, workload = time.perf_counter(), data.draw(n, seed)
-        if workload.X.shape[1] > call.most_features:
+        if workload.X.shape[1] not in call.features:
             return
         workload = workload._replace(X=AWKWARD[setting.form](workload.X))
         case = Case(workload, setting.kernel, setting.factor)
