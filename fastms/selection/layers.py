@@ -26,6 +26,7 @@ FINEST_GRID_SCALE = 0.6  # in steps of a rounded column
 FINEST_SHEET_SCALE = 0.8  # if it leaves dense sheets, between which a sketch misses the saddles
 AXIS_BANDWIDTHS = 0.42, 0.3, 0.21  # in standard deviations
 LEAST_ERRORS = 0.3
+ALONG_AXIS = -1
 NORMAL_LAYERS = 4  # finer ones have nothing to show in a part that looks normal
 
 
@@ -45,9 +46,13 @@ class Layer(NamedTuple):
     points: Floats  # the whole part, in this layer's units but for the bandwidth
     bandwidth: float
     rows: Indices  # that it holds
-    coarser: int  # how many layers back to read the dimension, where thick curves look thin
     units: Floats
-    is_axis: bool = False
+    view: int  # which of the part's units, or ALONG_AXIS
+    depth: int  # how many coarser layers that view has
+
+    @property
+    def is_axis(self) -> bool:
+        return self.view == ALONG_AXIS
 
 
 class Modes(NamedTuple):
@@ -85,6 +90,21 @@ class Modes(NamedTuple):
         return labels
 
 
+class Seen(NamedTuple):
+    """What the layers of a part have shown so far."""
+
+    part: Part
+    shape: Shape
+    modes: list[Modes]
+    dimensions: dict[tuple[int, int], float]  # of each layer, by its view and depth
+
+    def dimension(self, layer: Layer) -> float:
+        """Read two layers back, where thick curves look thin."""
+        return self.dimensions[
+            layer.view, layer.depth if layer.is_axis else max(layer.depth - 2, 0)
+        ]
+
+
 class Layers:
     """`units` are those of the landmarks' columns. Without them, no column is ever stretched."""
 
@@ -98,33 +118,36 @@ class Layers:
         self.radii = self.near.radii(self.k, self.counts)
         self.local_weights = self.near.means(marks.observation)
 
-    def measure(self, parts: list[Part], most_cells: float) -> list[tuple[Shape, list[Modes]]]:
-        """One sketch serves the layers of every part, down to those with about `most_cells`."""
-        measured: list[tuple[Shape, list[Modes]]] = [(self._shape(rows), []) for rows, _ in parts]
+    def unseen(self, part: Part) -> Seen:
+        return Seen(part, self._shape(part.rows), [], {})
+
+    def deepen(self, parts: list[Seen], most_cells: float) -> None:
+        """One sketch adds the new layers of every part, down to those with about `most_cells`."""
         layers = [
-            (number, layer)
-            for number, part in enumerate(parts)
-            for layer in self._layers(part, measured[number][0], most_cells)
+            (seen, layer)
+            for seen in parts
+            for layer in self._layers(seen.part, seen.shape, most_cells)
+            if (layer.view, layer.depth) not in seen.dimensions
         ]
         if not layers:
-            return measured
+            return
         sizes = [len(layer.rows) for _, layer in layers]
-        rows = np.concatenate([parts[part].rows[layer.rows] for part, layer in layers])
+        rows = np.concatenate([seen.part.rows[layer.rows] for seen, layer in layers])
         points = np.concatenate([each.points[each.rows] / each.bandwidth for _, each in layers])
         weights = (None, None) if self.is_plain else (self.weights[rows], self.variances[rows])
         found = sketch(points, np.repeat(np.arange(len(layers)), sizes), *weights)
+        for (seen, layer), dimension in zip(layers, found.dimensions, strict=True):
+            seen.dimensions[layer.view, layer.depth] = dimension
         starts = np.append(0, np.cumsum(sizes))
         telling = np.maximum.reduceat(found.errors, found.firsts[:-1]) > 2 * LEAST_ERRORS
         for number in np.flatnonzero(telling).tolist():
-            (part, layer), (first, end) = layers[number], found.firsts[number : number + 2]
+            (seen, layer), (first, end) = layers[number], found.firsts[number : number + 2]
             own = np.flatnonzero(found.errors[first:end] > LEAST_ERRORS)
             of_modes = (each[first + own] for each in (found.errors, found.falls, found.borders))
-            extents = found.windows[number], found.dimensions[number - layer.coarser]
+            extents = found.windows[number], seen.dimension(layer)
             basins = found.basins[starts[number] : starts[number + 1]] - first
             merges = found.sides[first:end] - first, found.parents[first:end] - first
-            modes = Modes._make([own, *of_modes, *extents, layer, basins, *merges])
-            measured[part][1].append(modes)
-        return measured
+            seen.modes.append(Modes._make([own, *of_modes, *extents, layer, basins, *merges]))
 
     @threads.serial_blas()
     def _shape(self, rows: Indices) -> Shape:
@@ -159,26 +182,26 @@ class Layers:
         if len(rows) < 2 or counts.sum() < 2 * self.k + 2:
             return
         own = self.points[rows] - np.median(self.points[rows], axis=0)
-        depth = NORMAL_LAYERS if shape.is_normal else None
-        for stretch in self._stretches(own, part.units):
+        n_layers = NORMAL_LAYERS if shape.is_normal else None
+        for view, stretch in enumerate(self._stretches(own, part.units)):
             points, radii = own * stretch, self.radii[rows]
             if np.ptp(stretch):
                 radii = Neighbourhoods(points, self.k).radii(self.k, counts)
-            for layer in islice(self._falling(points, radii, counts, stretch), depth):
+            for layer in islice(self._falling(points, radii, counts, stretch, view), n_layers):
                 if self._has_more_cells(radii[layer.rows] / layer.bandwidth, most_cells):
                     break
                 yield layer
         if shape.bend < c.CONVEX_BEND and shape.length < np.inf and not self.steps.any():
             points = np.zeros(own.shape)
             points[:, 0] = shape.along
-            for bandwidth in AXIS_BANDWIDTHS:
-                yield Layer(points, bandwidth, np.arange(len(rows)), 0, part.units, is_axis=True)
+            for depth, bandwidth in enumerate(AXIS_BANDWIDTHS):
+                yield Layer(points, bandwidth, np.arange(len(rows)), part.units, ALONG_AXIS, depth)
 
     def _has_more_cells(self, radii: Floats, most: float) -> bool:
         return len(radii) > most and bool((radii.clip(max=1) ** self.near.dimension).sum() > most)
 
     def _falling(
-        self, points: Floats, radii: Floats, counts: Floats, stretch: Floats
+        self, points: Floats, radii: Floats, counts: Floats, stretch: Floats, view: int
     ) -> Iterator[Layer]:
         """From the scale of the part, or of its sparsest few rows, to that of its densest."""
         order = np.argsort(radii)
@@ -192,7 +215,7 @@ class Layers:
         finest = (FINEST_SHEET_SCALE if in_sheets else FINEST_GRID_SCALE) * steps.max()
         while bandwidth > max(densest / 1.1, finest):
             rows = np.flatnonzero(radii < ACTIVE_RADIUS * bandwidth)
-            yield Layer(points, bandwidth, rows, min(number, 2), stretch)
+            yield Layer(points, bandwidth, rows, stretch, view, number)
             # Between the scales of far outliers and of the rest, there is nothing to see.
             bandwidth /= 16 if len(rows) == n_before and bandwidth > 30 * own else SCALE_STEP
             number, n_before = number + 1, len(rows)

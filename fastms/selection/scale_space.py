@@ -35,7 +35,8 @@ class Split(NamedTuple):
 
 
 class ScaleSpace(Layers):
-    def search(self, request: Request) -> Partition:
+    def search(self, request: Request, too_many: float = np.inf) -> Partition | None:
+        """None as soon as there are `too_many` clusters."""
         n = len(self.points)
         ceilings = np.full(n, np.inf)  # the least margin by which each row's part was split off
         labels, n_parts, parts = np.zeros(n, np.int64), 1, [Part(np.arange(n), self.units)]
@@ -62,17 +63,19 @@ class ScaleSpace(Layers):
                 margins[rows] = ceilings[rows] + request.extra_evidence
                 n_parts += len(split.margins) - 1
                 parts += [Part(piece, split.units) for piece in split.pieces()]
+            if n_parts >= too_many:
+                return None
             history.append((labels.copy(), margins))
         return self._linked(labels, history)
 
     def splits(self, parts: list[Part], needed: float, forced: bool = False) -> list[Split]:
         """The best of each part. One that falls short has labels only if it may be `forced`."""
         splits: dict[int, Split] = {}
-        unsure = dict(enumerate(parts))
+        unsure = dict(enumerate(map(self.unseen, parts)))
         for most_cells in CELL_BUDGETS:
-            measured = self.measure(list(unsure.values()), most_cells)
-            for (number, part), seen in zip(list(unsure.items()), measured, strict=True):
-                splits[number] = self._split(part, *seen, needed, forced)
+            self.deepen(list(unsure.values()), most_cells)
+            for number, (part, shape, layers, _) in list(unsure.items()):
+                splits[number] = self._split(part, shape, layers, needed, forced)
                 if len(part.rows) <= most_cells or self._is_final(splits[number]):
                     del unsure[number]
         return list(splits.values())

@@ -38,8 +38,9 @@ def search(source: Source, request: Request, space: Space) -> Found:
         most = tuning.MOST_LANDMARKS if marks.d <= 3 else tuning.MOST_GRAPH_LANDMARKS
         may_grow = marks.is_sample and size < most
         if not (may_grow and marks.d <= 3 and marks.near.are_clumped(marks.thinning)):
-            partition, pieces = _partition(marks, coordinates, request)
-            if not may_grow or tuning.LANDMARKS_A_CLUSTER * (len(partition.links) + 1) < size:
+            too_many = size / tuning.LANDMARKS_A_CLUSTER if may_grow else np.inf
+            partition, pieces = _partition(marks, coordinates, request, too_many)
+            if partition and len(partition.links) + 1 < too_many:
                 break
         size *= tuning.LANDMARK_GROWTH
         size = min(size if 3 * size < marks.thinning.sum() else 4 * size, most)
@@ -59,8 +60,8 @@ def search(source: Source, request: Request, space: Space) -> Found:
 
 
 def _partition(
-    marks: Landmarks, coordinates: Coordinates, request: Request
-) -> tuple[Partition, Indices | None]:
+    marks: Landmarks, coordinates: Coordinates, request: Request, too_many: float
+) -> tuple[Partition | None, Indices | None]:
     """And above three dimensions, the small pieces of which the clusters were made."""
     if marks.n == 1:
         return Partition.of_one(1), None
@@ -68,7 +69,8 @@ def _partition(
         agglomeration = Agglomeration(marks, bool(coordinates.space.periods.any()))
         return agglomeration.search(request), agglomeration.own_pieces()
     units = coordinates.finite_units if coordinates.axes is None else np.ones(marks.d)
-    return ScaleSpace(marks, None if coordinates.space.is_curved else units).search(request), None
+    scale_space = ScaleSpace(marks, None if coordinates.space.is_curved else units)
+    return scale_space.search(request, too_many), None
 
 
 def _scales(marks: Landmarks, labels: Indices) -> Floats:
