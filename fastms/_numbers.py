@@ -22,11 +22,12 @@ CAUSES: list[tuple[tuple[type, ...], str, str]] = [
     ),
     ((str, bytes), "text", "Drop it, encode it, or parse it, as in column.astype(float)."),
     ((type(np.ma.masked),), "masked values", "Drop those rows or fill them."),
+    ((list, tuple, np.ndarray), "lists or intervals", "Give each of their parts a column."),
 ]
 
 
 def refuse_non_numbers(values: Any, name: str) -> None:
-    """Refuse dates, durations, text and masked values, naming the first column that has them."""
+    """Refuse dates, durations, text, masked values and lists, naming their first column."""
     if type(values) is np.ndarray and values.dtype.kind in NUMERIC_KINDS:
         return
     for label, column in _doubtful_columns(values):
@@ -72,5 +73,6 @@ def _types_in(column: Any) -> set[type]:
     if column.dtype != object:
         return {column.dtype.type}
     found = set(map(type, column.flat))
-    # pandas's periods are dates, though of no such type.
-    return found | {datetime.date for each in found if hasattr(each, "to_timestamp")}
+    # pandas's periods are dates and its intervals are pairs, though of no such types.
+    alike = {"to_timestamp": datetime.date, "closed_left": tuple}
+    return found | {kind for name, kind in alike.items() for each in found if hasattr(each, name)}

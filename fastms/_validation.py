@@ -60,6 +60,8 @@ def refuse_unreadable(values: Any, name: str) -> None:
     """What no array of numbers may be, whatever its shape."""
     refuse_dask(values, name)
     refuse_truncated_map(values, name)
+    if hasattr(type(values), "collect"):
+        raise TypeError(f"{name} is a lazy frame, but is needed in memory. Pass {name}.collect().")
     if issparse(values):
         raise TypeError(f"Sparse input is not supported; pass {name}.toarray().")
     refuse_non_numbers(values, name)

@@ -29,6 +29,8 @@ COLUMNS = {
     "digits as text": (COUNT.astype(str), "text"),
     "one word": ([*X[1:, 0], "n/a"], "text"),
     "categories": (pd.Categorical(["a"] * len(X)), "text"),
+    "bins": (pd.cut(COUNT, 3), "lists or intervals"),
+    "vectors": (list(X), "lists or intervals"),
 }
 KDE = fastms.KernelDensity(1.0).fit(X)
 MIXTURE = fastms.MixtureDensity([1], [[0, 0]], [1])
@@ -90,6 +92,12 @@ def test_weights_get_the_same_refusal(estimator, weights, cause):
     for data in [X] if estimator is fastms.BlurringMeanShift else [X, da.from_array(X)]:
         with pytest.raises(ValueError, match=f"sample_weight holds {cause}"):
             estimator(bandwidth=1).fit(data, sample_weight=weights)
+
+
+@every_call
+def test_a_lazy_frame_is_told_to_collect(call):
+    with pytest.raises(TypeError, match=r"lazy frame.*\.collect\(\)"):
+        call(pl.DataFrame(X).lazy())
 
 
 def test_lazy_arrays_get_the_same_refusal():
