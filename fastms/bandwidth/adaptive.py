@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from fastms._stored import Stored
 from fastms._types import Floats
 from fastms._validation import check_positive
+from fastms.bandwidth.local import LocalBandwidth
 from fastms.bandwidth.pilot import pilot_sample
 from fastms.bandwidth.plugin import plugin_bandwidth
 from fastms.data.dataset import Dataset
@@ -28,7 +28,7 @@ WIDEST = 8.0  # times the narrowest kernel
 TOP = 0.98  # the quantile of the pilot's heights from which kernels narrow no further
 
 
-class AdaptiveBandwidth(Stored):
+class AdaptiveBandwidth(LocalBandwidth):
     """What `bandwidth="adaptive"` chose: a bandwidth, and a scale for every place.
 
     `bandwidth=` accepts it. `np.asarray` gives the typical bandwidth, and a multiple of it smooths
@@ -60,14 +60,15 @@ class AdaptiveBandwidth(Stored):
 
     __rmul__ = __mul__
 
-    def applied(self, dataset: Dataset, space: Space) -> Dataset:
-        """The rows with their scales, times any that they had."""
+    def _check_space(self, space: Space) -> None:
         own = self._pilot.frame.space
         if (own.metric, own.n_features) != (space.metric, space.n_features):
             raise ValueError(
                 f"This adaptive bandwidth was chosen for {own.n_features} features with "
                 f"metric={own.metric!r}, but X has {space.n_features} with {space.metric!r}."
             )
+
+    def _applied(self, dataset: Dataset) -> Dataset:
         return Dataset(dataset.source.transformed(self._with_scales))
 
     def _with_scales(self, block: Sample) -> Sample:

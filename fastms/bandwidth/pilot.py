@@ -12,15 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fastms._types import Floats, Indices
+from fastms.bandwidth.rounding import FEW_VALUES, grid_steps
 from fastms.core import compiled, tuning
 from fastms.data.dataset import Dataset
 from fastms.data.sample import Sample, as_rows
 from fastms.data.source import HeldSource
 from fastms.densities.space import Space
 
-FEW_VALUES = 5  # a feature with fewer is a category, whose gaps say nothing of a resolution
-HEAP = 0.05  # so is one with this share of the distinct rows at one value, and no grid
-REGULAR_GAPS = 0.4  # the share of a feature's gaps that must be alike for it to be on a grid
+# A feature with no grid is a category too if this share of the distinct rows has one value.
+HEAP = 0.05
 
 
 class PilotSample(NamedTuple):
@@ -55,7 +55,7 @@ def pilot_sample(dataset: Dataset, space: Space) -> PilotSample:
     rows = rows.take(np.argsort(rows.points[:, 0]))
     if not np.diff(rows.points[:, 0]).all():
         rows = rows.take(np.lexsort(rows.points.T[::-1]))
-    steps = np.array([_step(column) for column in rows.points.T])
+    steps = _steps(rows.points)
     weights = rows.all_weights() / rows.all_weights().max()
     if rows.weights is not None and _fills_a_grid(rows, weights, steps):
         n = min(rows.total_weight, 1e15)
@@ -73,17 +73,12 @@ def _chosen(chosen: Indices, block: Sample) -> Sample:
     return Sample(as_rows(some.points), some.weights)
 
 
-def _step(column: Floats) -> float:
-    with np.errstate(over="ignore"):
-        gaps = np.diff(np.sort(column))
-    rising = gaps > 0
-    longest = 1 if rising.all() else np.diff(np.flatnonzero(np.r_[True, rising, True])).max()
-    if len(gaps := gaps[rising]) < FEW_VALUES - 1:
-        return math.inf
-    step = float(np.partition(gaps, len(gaps) // 4)[len(gaps) // 4])
-    if np.mean(np.abs(gaps - step) < 0.01 * step) >= REGULAR_GAPS:
-        return step
-    return math.inf if longest > max(HEAP * len(column), FEW_VALUES) else 0.0
+def _steps(points: Floats) -> Floats:
+    steps = grid_steps(points, of_category=math.inf)
+    for number in np.flatnonzero(steps == 0):
+        heap = np.unique(points[:, number], return_counts=True)[1].max()
+        steps[number] = math.inf if heap > max(HEAP * len(points), FEW_VALUES) else 0
+    return steps
 
 
 def _fills_a_grid(rows: Sample, weights: Floats, steps: Floats) -> bool:

@@ -14,14 +14,14 @@ from fastms.selection import calibration as c
 from fastms.selection import chance
 from fastms.selection.graph import between, pieces, shared_neighbour_graph, voted
 from fastms.selection.landmarks import Landmarks
-from fastms.selection.partition import Partition, Request
+from fastms.selection.linked import LinkedClusters, Request
 from fastms.selection.spacing import Neighbourhoods
 from fastms.selection.valleys import ValleyTest
 
 PIECE_SIZE = 0.35  # times √n
 UNTESTED = -1.0
 TINY_MARGIN = 1e-6
-SETTLING_ROUNDS = 4
+CENTRE_ROUNDS = 4
 
 
 class Agglomeration:
@@ -47,7 +47,7 @@ class Agglomeration:
         )
 
     @threads.serial_blas()
-    def search(self, request: Request) -> Partition:
+    def search(self, request: Request) -> LinkedClusters:
         pairs, margins = self.merges(request.extra_evidence)
         most_merged = max(len(pairs) + 1 - request.least_clusters, 0)
         if np.count_nonzero(margins <= 0) > most_merged:
@@ -55,7 +55,7 @@ class Agglomeration:
         n_merged = min(np.count_nonzero(margins <= 0), most_merged)
         table = components(pairs[:n_merged], len(pairs) + 1)
         labels = table[self.pieces]
-        refined = self._settled(voted(self.graph, labels, 3))
+        refined = self._with_torn_at_centres(voted(self.graph, labels, 3))
         if len(np.unique(refined)) == table.max() + 1:
             labels = refined
         centres = group_means(labels, self.points, self.weights)[0]
@@ -65,7 +65,9 @@ class Agglomeration:
         labels = labels[self.firsts]
         labels[central] = np.arange(len(central))
         margins = np.maximum.accumulate(margins[n_merged:]) + request.extra_evidence
-        return Partition(labels, central[table[pairs[n_merged:]]], chance.significances(margins))
+        return LinkedClusters(
+            labels, central[table[pairs[n_merged:]]], chance.significances(margins)
+        )
 
     def _merges_for_count(self, request: Request, most_merged: int) -> tuple[Indices, Floats]:
         """Where valleys give too few clusters, the pieces between them merge by least scatter.
@@ -85,12 +87,12 @@ class Agglomeration:
             margins[number] = min(_margin(errors, request.extra_evidence), -TINY_MARGIN)
         return pairs, margins
 
-    def _settled(self, labels: Indices) -> Indices:
+    def _with_torn_at_centres(self, labels: Indices) -> Indices:
         """A point whose neighbours disagree takes the nearest centre, where centres are a guide.
 
         They are for a cluster if they agree with nearly all those of its points that are not torn.
         """
-        for _ in range(SETTLING_ROUNDS):
+        for _ in range(CENTRE_ROUNDS):
             present, labels = np.unique(labels, return_inverse=True)
             centres = group_means(labels, self.points, self.weights)[0]
             nearest = compiled.nearest(compiled.KDTree(centres), self.points)[0]

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from fastms._numberlike import NumberLike, plain
-from fastms._stored import Stored
 from fastms._types import Indices
 from fastms._validation import is_number
+from fastms.bandwidth.local import LocalBandwidth
 from fastms.data.dataset import Dataset
 from fastms.data.sample import Sample
 from fastms.densities.space import Space, restored_space
@@ -23,7 +23,7 @@ MOST_FILLED_DIMENSIONS = 10  # in which a compact kernel matches the Gaussian's 
 MOST_ADDED_NOISE = 0.05  # the share of other rows that the clusters may newly leave unexplained
 
 
-class AutoBandwidth(NumberLike, Stored):
+class AutoBandwidth(NumberLike, LocalBandwidth):
     """A bandwidth for each part of the data, and the clusters that were found with it.
 
     The rule "auto" gives one. Passed back to `ModalClustering`, it gives the same clusters without
@@ -110,8 +110,7 @@ class AutoBandwidth(NumberLike, Stored):
     def _labels(self, X: np.ndarray, with_noise: bool = False) -> Indices:
         return self._anchors.assign(self._coordinates.of(X), with_noise)
 
-    def applied(self, dataset: Dataset, space: Space) -> Dataset:
-        """The same rows, each with its own scale times that of its cluster."""
+    def _applied(self, dataset: Dataset) -> Dataset:
         if not np.ptp(self.scales):
             return dataset
         return Dataset(dataset.source.transformed(self._with_scales))

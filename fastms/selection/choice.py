@@ -14,7 +14,7 @@ from fastms.engines.kernels import Kernel
 from fastms.selection.auto_bandwidth import AutoBandwidth
 from fastms.selection.calibration import SIGNIFICANCE
 from fastms.selection.landmarks import Landmarks
-from fastms.selection.partition import Request
+from fastms.selection.linked import Request
 from fastms.selection.search import search
 from fastms.tree.cuts import Cut
 

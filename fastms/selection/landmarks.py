@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from fastms._types import Floats, Indices, Mask
+from fastms.bandwidth.rounding import grid_steps
 from fastms.core import compiled, tuning
 from fastms.data.groups import group_weights
 from fastms.data.sample import Sample
@@ -53,14 +54,14 @@ class Landmarks:
         coordinates, rows = self._coordinates, self.rows.points
         if not coordinates.space.is_curved:
             if coordinates.axes is None or rows.shape[1] > calibration.MOST_COMPONENTS:
-                return ties.grid_steps(self.points)
+                return grid_steps(self.points)
             # The grid of a few features shows through their principal axes.
-            steps = ties.grid_steps(rows) / coordinates.units
+            steps = grid_steps(rows) / coordinates.units
             return np.abs(steps[:, None] * coordinates.axes).max(axis=0)
         if not coordinates.space.periods.any():  # directions
             return np.zeros(self.d)
         widths = coordinates.space.widths(coordinates.feature_units, rows[:1])[0]
-        return np.full(self.d, (ties.grid_steps(rows) / widths).max())
+        return np.full(self.d, (grid_steps(rows) / widths).max())
 
     @cached_property
     def near(self) -> Neighbourhoods:

@@ -9,8 +9,9 @@ from sklearn.base import BaseEstimator
 
 from fastms._validation import check_data, check_weights
 from fastms.bandwidth import rules
-from fastms.bandwidth.adaptive import AdaptiveBandwidth, adaptive_rule
+from fastms.bandwidth.adaptive import adaptive_rule
 from fastms.bandwidth.checks import check_bandwidth
+from fastms.bandwidth.local import LocalBandwidth
 from fastms.bandwidth.plugin import plugin_rule
 from fastms.bandwidth.rules import for_kernel
 from fastms.data.dataset import Dataset
@@ -18,7 +19,6 @@ from fastms.data.source import HeldSource
 from fastms.densities.estimate import KernelEstimate
 from fastms.densities.space import Space, check_space
 from fastms.engines.kernels import Kernel, kernel_named
-from fastms.selection.auto_bandwidth import AutoBandwidth
 from fastms.selection.choice import choose
 from fastms.tree.cuts import check_cut
 
@@ -84,9 +84,8 @@ def resolve_bandwidth(
     space = space or Space.plain(dataset.d)
     if isinstance(bandwidth, str):
         return _by_rule(bandwidth, dataset, kernel, space)
-    if isinstance(bandwidth, AutoBandwidth):
+    if isinstance(bandwidth, LocalBandwidth):
         bandwidth._check_space(space)
-    if isinstance(bandwidth, AdaptiveBandwidth | AutoBandwidth):
         return bandwidth
     space.check_bandwidth(bandwidth := check_bandwidth(bandwidth, dataset.d))
     return bandwidth
@@ -106,6 +105,6 @@ def fit_estimate(
     dataset: Dataset, bandwidth: Any, kernel: Kernel, exact: bool, space: Space
 ) -> KernelEstimate:
     """At a resolved bandwidth."""
-    if isinstance(bandwidth, AdaptiveBandwidth | AutoBandwidth):
-        dataset, bandwidth = bandwidth.applied(dataset, space), bandwidth.typical
+    if isinstance(bandwidth, LocalBandwidth):
+        dataset, bandwidth = bandwidth._applied(dataset), bandwidth.typical
     return KernelEstimate.fit(dataset, bandwidth, kernel, exact, space)

@@ -14,7 +14,7 @@ from fastms.modes.graphs import highest_forest
 from fastms.selection import calibration as c
 from fastms.selection import chance
 from fastms.selection.layers import Layers, Modes, Part, Shape
-from fastms.selection.partition import Partition, Request
+from fastms.selection.linked import LinkedClusters, Request
 from fastms.tree.crossings import crossings
 from fastms.tree.landmarks import Landmarks
 
@@ -35,7 +35,7 @@ class Split(NamedTuple):
 
 
 class ScaleSpace(Layers):
-    def search(self, request: Request, too_many: float = np.inf) -> Partition | None:
+    def search(self, request: Request, too_many: float = np.inf) -> LinkedClusters | None:
         """None as soon as there are `too_many` clusters."""
         n = len(self.points)
         ceilings = np.full(n, np.inf)  # the least margin by which each row's part was split off
@@ -121,10 +121,10 @@ class ScaleSpace(Layers):
             rows, split.units, margin, (along > 0).astype(np.int64), np.array([np.inf, margin])
         )
 
-    def _linked(self, labels: Indices, history: list[tuple[Indices, Floats]]) -> Partition:
+    def _linked(self, labels: Indices, history: list[tuple[Indices, Floats]]) -> LinkedClusters:
         """A link between neighbouring clusters has the margin of the split that parted them."""
         if not labels.any():
-            return Partition.of_one(len(labels))
+            return LinkedClusters.of_one(len(labels))
         numbers = self.near.numbers
         near = np.column_stack([np.arange(len(labels)).repeat(numbers.shape[1]), numbers.ravel()])
         nodes, unit = Landmarks(self.points, labels), np.median(self.radii)
@@ -135,4 +135,4 @@ class ScaleSpace(Layers):
             margins[parted] = own[pairs[parted]].min(axis=1)
         order = np.lexsort((-guesses, margins))
         kept = order[highest_forest(labels[pairs[order]], -np.arange(len(order), dtype=np.float64))]
-        return Partition(labels, pairs[kept], chance.significances(margins[kept]))
+        return LinkedClusters(labels, pairs[kept], chance.significances(margins[kept]))

@@ -14,7 +14,7 @@ from fastms.selection.agglomeration import Agglomeration
 from fastms.selection.coordinates import Coordinates, choose_coordinates
 from fastms.selection.landmarks import Landmarks
 from fastms.selection.layers import FINEST_GRID_SCALE
-from fastms.selection.partition import Partition, Request
+from fastms.selection.linked import LinkedClusters, Request
 from fastms.selection.scale_space import ScaleSpace
 from fastms.selection.strength import Anchors, anchors_at_means, anchors_for, group_quantiles
 
@@ -22,7 +22,7 @@ from fastms.selection.strength import Anchors, anchors_at_means, anchors_for, gr
 class Found(NamedTuple):
     coordinates: Coordinates
     landmarks: Landmarks
-    partition: Partition
+    partition: LinkedClusters
     anchors: Anchors
     scales: Floats  # a Gaussian's bandwidth for each cluster, in the coordinates
     size: int  # of the sample that was asked for
@@ -61,10 +61,10 @@ def search(source: Source, request: Request, space: Space) -> Found:
 
 def _partition(
     marks: Landmarks, coordinates: Coordinates, request: Request, too_many: float
-) -> tuple[Partition | None, Indices | None]:
+) -> tuple[LinkedClusters | None, Indices | None]:
     """And above three dimensions, the small pieces of which the clusters were made."""
     if marks.n == 1:
-        return Partition.of_one(1), None
+        return LinkedClusters.of_one(1), None
     if marks.d > 3 and marks.n > 3:
         agglomeration = Agglomeration(marks, bool(coordinates.space.periods.any()))
         return agglomeration.search(request), agglomeration.own_pieces()

@@ -8,22 +8,12 @@ distinct, such as a code for missing data. Copies and uneven weights throughout 
 import numpy as np
 
 from fastms._types import Floats, Indices
+from fastms.bandwidth.rounding import FEW_VALUES, grid_steps
 from fastms.core import compiled
 
 FEW_ROWS = 20  # so few distinct rows are taken as they stand
-FEW_LEVELS = 4
 PROBES = 500
 ADJACENT = 1.9  # in steps
-
-
-def grid_steps(points: Floats) -> Floats:
-    """The step to which each column is rounded, or 0."""
-    steps = np.zeros(points.shape[1])
-    for number, column in enumerate(points.T):
-        if len(gaps := np.diff(np.unique(column))) >= FEW_LEVELS:
-            low, median = np.quantile(gaps, [0.25, 0.5], method="lower")
-            steps[number] = median if median < 1.01 * low else 0
-    return steps
 
 
 def dithered(points: Floats, steps: Floats, copies: Indices) -> Floats:
@@ -64,7 +54,7 @@ def _fills_a_grid(points: Floats, counts: Floats) -> bool:
     places = np.empty(points.shape)
     for number, (column, step) in enumerate(zip(points.T, grid_steps(points), strict=True)):
         levels, ranks = np.unique(column, return_inverse=True)
-        if not step and len(levels) > FEW_LEVELS:
+        if not step and len(levels) >= FEW_VALUES:
             return False
         places[:, number] = (column - levels[0]) / step if step else ranks
     repeated = places[counts > 1]

@@ -5,13 +5,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import argrelmax, argrelmin
 
+from fastms.bandwidth.rounding import grid_steps
 from fastms.data.source import HeldSource
 from fastms.densities.space import Space
 from fastms.selection import chance, ties
 from fastms.selection.coordinates import choose_coordinates
 from fastms.selection.graph import pieces, shared_neighbour_graph
 from fastms.selection.landmarks import Landmarks
-from fastms.selection.partition import Partition
+from fastms.selection.linked import LinkedClusters
 from fastms.selection.sketch import ROUGHNESS, sketch
 from fastms.selection.spacing import Neighbourhoods
 from fastms.selection.strength import group_quantiles, limits
@@ -81,7 +82,7 @@ def test_even_spacing_and_clumps(random):
 
 def test_the_steps_of_rounded_columns(random):
     X = np.column_stack([random.integers(20, size=500) / 4, random.random(500), np.arange(500) % 2])
-    assert_array_equal(ties.grid_steps(X), [0.25, 0, 0])
+    assert_array_equal(grid_steps(X), [0.25, 0, 0])
 
 
 def test_copies_throughout_add_no_evidence_but_one_outstanding_value_does(random):
@@ -130,6 +131,6 @@ def test_weighted_quantiles_of_groups():
 
 
 def test_a_faint_cluster_merges_only_across_a_doubtful_link():
-    chain = Partition(np.arange(3), np.array([[0, 1], [1, 2]]), np.array([3.5, 9.0]))
+    chain = LinkedClusters(np.arange(3), np.array([[0, 1], [1, 2]]), np.array([3.5, 9.0]))
     labels = chain.without(np.array([True, False, True]), 5).labels
     assert labels[0] == labels[1] != labels[2]

@@ -9,16 +9,16 @@ from fastms.modes.graphs import components
 from fastms.selection import calibration
 
 
-class Partition(NamedTuple):
+class LinkedClusters(NamedTuple):
     labels: Indices
     links: Indices  # (k − 1, 2), landmarks: a spanning tree of the clusters, weakest link first
     significances: Floats  # of each link
 
     @classmethod
-    def of_one(cls, n: int) -> Partition:
+    def of_one(cls, n: int) -> LinkedClusters:
         return cls(np.zeros(n, np.int64), np.empty((0, 2), np.int64), np.empty(0))
 
-    def without(self, faint: Mask, sure: float) -> Partition | None:
+    def without(self, faint: Mask, sure: float) -> LinkedClusters | None:
         """Each `faint` cluster merges across its weakest link, if that is doubtful for any."""
         pairs = self.labels[self.links]
         clusters, firsts = np.unique(pairs, return_index=True)
@@ -27,9 +27,9 @@ class Partition(NamedTuple):
         if not merged.any():
             return None
         labels = components(pairs[merged], len(faint))[self.labels]
-        return Partition(labels, self.links[~merged], self.significances[~merged])
+        return LinkedClusters(labels, self.links[~merged], self.significances[~merged])
 
-    def without_strays(self, weights: Floats, n_clusters: int) -> Partition:
+    def without_strays(self, weights: Floats, n_clusters: int) -> LinkedClusters:
         """While there are clear clusters to spare, the least merges if it is a tiny share."""
         sizes = np.bincount(self.labels, weights)
         spare = (
