@@ -31,12 +31,31 @@ def highest_forests(pairs: Indices, heights: Floats, count: int) -> Indices:
 
 def _forests(pairs: Indices, heights: Floats) -> Iterator[Indices]:
     """Kruskal's forest, then that of the edges that are left, and so on."""
-    rows = np.lexsort((pair_keys(pairs), -heights))[: np.count_nonzero(heights > -np.inf)]
+    rows, n = _highest_first(pairs, heights), int(pairs.max(initial=0)) + 1
     while True:
-        roots = compiled.join_pairs(pairs[rows], int(pairs.max(initial=0)) + 1)[0]
+        roots = compiled.join_pairs(pairs.take(rows, axis=0), n)[0]
         joining = roots[:, 0] != roots[:, 1]
         yield rows[joining]
         rows = rows[~joining]
+
+
+def _highest_first(pairs: Indices, heights: Floats) -> Indices:
+    """Ties go by the nodes, and then by the row. Only they take the slower, stable sort."""
+    rows = np.argsort(-heights)[: np.count_nonzero(heights > -np.inf)]
+    ordered, tied = heights[rows], np.zeros(len(rows) + 1, bool)
+    tied[1:-1] = ordered[1:] == ordered[:-1]
+    places = np.flatnonzero(tied[1:] | tied[:-1])
+    ties = rows[places]
+    rows[places] = ties[np.lexsort((ties, pair_keys(pairs[ties]), -heights[ties]))]
+    return rows
+
+
+def joining_heights(pairs: Indices, heights: Floats, queries: Indices) -> Floats:
+    """For each queried pair of nodes, the lowest edge of the best path between them, or −inf."""
+    rows = _highest_first(pairs, heights)
+    n = int(max(pairs.max(initial=0), queries.max(initial=0))) + 1
+    counts = compiled.joining_rows(pairs.take(rows, axis=0), queries, n)
+    return np.concatenate([[np.inf], heights[rows], [-np.inf]])[counts]
 
 
 def components(pairs: Indices, n: int) -> Indices:

@@ -75,9 +75,8 @@ class ClusterTree(Stored):
         frame = density.frame
         log_heights = density.rough().evaluate(modes, 0).log_density if len(modes) else np.empty(0)
         if merges is None:
-            merges = merge_by_height(
-                highest_saddles(density, modes, membership.landmarks(density)), log_heights
-            )
+            saddles = highest_saddles(density, modes, log_heights, membership.landmarks(density))
+            merges = merge_by_height(saddles, log_heights)
         self._merges = merges
         self.modes = frame.points(modes)
         self.saddles = frame.points(self._merges.saddles)

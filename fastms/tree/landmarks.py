@@ -15,32 +15,32 @@ from fastms.data.sample import Sample
 from fastms.engines.local_scale import LocalScale
 
 
-class Landmarks(NamedTuple):
+class BasinPoints(NamedTuple):
     points: Floats  # (k, d), standard coordinates
     basins: Indices  # (k,), the mode to which each climbs
 
 
 def choose_landmarks(
     rows: Sample, basins: Indices, cell: float, local_scale: LocalScale
-) -> Landmarks:
+) -> BasinPoints:
     """Rows of weight 0 or in no basin take no part."""
     points, weights, (n, d) = rows.points, rows.weights, rows.points.shape
     step = max(2 * tuning.CACHE_VALUES // d, 256)
-    kept = Landmarks(np.empty((0, d)), np.empty(0, np.int64))
+    kept = BasinPoints(np.empty((0, d)), np.empty(0, np.int64))
     for start in range(0, n, step):
         block = slice(start, start + step)
-        fresh = Landmarks(points[block], basins[block])
+        fresh = BasinPoints(points[block], basins[block])
         wanted = fresh.basins >= 0
         if weights is not None:
             wanted &= weights[block] > 0
         if not wanted.all():
-            fresh = Landmarks(fresh.points[wanted], fresh.basins[wanted])
+            fresh = BasinPoints(fresh.points[wanted], fresh.basins[wanted])
         both = np.vstack([kept.points, fresh.points]), np.append(kept.basins, fresh.basins)
-        kept = thinned(Landmarks(*both), cell, local_scale)
+        kept = thinned(BasinPoints(*both), cell, local_scale)
     return kept
 
 
-def thinned(landmarks: Landmarks, cell: float, local_scale: LocalScale) -> Landmarks:
+def thinned(landmarks: BasinPoints, cell: float, local_scale: LocalScale) -> BasinPoints:
     points, basins = landmarks
     d = points.shape[1]
     cells, places = cells_of(points, basins, cell, local_scale)
@@ -51,7 +51,7 @@ def thinned(landmarks: Landmarks, cell: float, local_scale: LocalScale) -> Landm
     # Above three dimensions neighbours are dear, and the modes themselves say more.
     budget = 2**17 if d <= 3 else max(2**15 // d, 512)
     rows = rows[np.argsort(compiled.hash_rows(cells))[:budget]]
-    return Landmarks(points[rows], basins[rows])
+    return BasinPoints(points[rows], basins[rows])
 
 
 def cells_of(

@@ -12,7 +12,7 @@ from fastms.data.source import Source, joined
 from fastms.densities.standard import StandardDensity
 from fastms.engines.local_scale import LocalScale
 from fastms.modes.assignment import Labeller, looked_up
-from fastms.tree.landmarks import Landmarks, choose_landmarks, thinned
+from fastms.tree.landmarks import BasinPoints, choose_landmarks, thinned
 
 
 class Membership:
@@ -32,10 +32,10 @@ class Membership:
         self.basins, self.sizes, self.source = basins, sizes, source
         self._in_memory = isinstance(basins, np.ndarray)
         self._labeller = partial(looked_up, basins) if self._in_memory or not labeller else labeller
-        self._landmarks = Landmarks(*landmarks) if landmarks else None
+        self._landmarks = BasinPoints(*landmarks) if landmarks else None
         self._log_density: Any = None
 
-    def landmarks(self, density: StandardDensity) -> Landmarks:
+    def landmarks(self, density: StandardDensity) -> BasinPoints:
         if not self._landmarks:
             assert self.source
             grid = density.detail / 2, density.local_scale
@@ -73,9 +73,9 @@ def _log_density(density: StandardDensity, block: Sample) -> Floats:
 
 def _landmarks(
     labeller: Labeller, cell: float, local_scale: LocalScale, block: Sample
-) -> Landmarks:
+) -> BasinPoints:
     return choose_landmarks(block, labeller(block), cell, local_scale)
 
 
-def _add_landmarks(cell: float, local_scale: LocalScale, parts: list[Landmarks]) -> Landmarks:
+def _add_landmarks(cell: float, local_scale: LocalScale, parts: list[BasinPoints]) -> BasinPoints:
     return thinned(joined(parts), cell, local_scale)

@@ -14,13 +14,14 @@ import numpy as np
 from fastms._types import Floats, Indices
 from fastms.core import compiled, tuning
 from fastms.data.source import joined
-from fastms.densities.standard import StandardDensity
+from fastms.densities.standard import StandardDensity, norms
 from fastms.modes import find_basins
 from fastms.modes.candidates import SAME_MODE
-from fastms.modes.graphs import best_of_each, highest_forest, highest_forests
-from fastms.tree.crossings import candidate_pairs, nearest_pairs
+from fastms.modes.graphs import best_of_each, highest_forest, highest_forests, joining_heights, pair_keys
+from fastms.tree.crossings import candidate_pairs, nearest_rows, neighbour_pairs
+from fastms.tree.gaussian import SADDLE_GAIN, VALLEY_TOLERANCE, Crossed, GaussianSearch
 from fastms.tree.kinks import kink_saddles
-from fastms.tree.landmarks import Landmarks
+from fastms.tree.landmarks import BasinPoints
 from fastms.tree.newton import Refined, smooth_saddles
 from fastms.tree.valleys import Valleys, lowest_points
 
@@ -29,6 +30,9 @@ PIECES = 6
 FIRST_SAMPLES, FINE_SAMPLES = 24, 200
 # How closely the log height of a crossing is known: a saddle lower by less is as good.
 SLACK = 2e-4
+GUESS_GAIN = 2.0  # how far above a guess at its log height a saddle may lie
+# In the density's detail. A landmark this near its mode adds nothing, and a climb has arrived.
+BESIDE_MODE, AT_MODE = 0.25, 0.02
 
 
 class Saddles(NamedTuple):
@@ -37,12 +41,14 @@ class Saddles(NamedTuple):
     log_heights: Floats  # (k,)
 
 
-def highest_saddles(density: StandardDensity, modes: Floats, landmarks: Landmarks) -> Saddles:
+def highest_saddles(
+    density: StandardDensity, modes: Floats, log_heights: Floats, landmarks: BasinPoints
+) -> Saddles:
     """A maximum spanning forest on the modes, highest saddle first."""
     if (rough := density.rough()) is density:
-        return _search(density, modes, landmarks)
+        return _search(density, modes, log_heights, landmarks)
     # The search uses unchecked sums, which are cheap. One checked sum then corrects each height.
-    found = _search(rough, modes, landmarks)
+    found = _search(rough, modes, log_heights, landmarks)
     right, roughly = (each.evaluate(found.points, 0).log_density for each in (density, rough))
     return _highest_first(found._replace(log_heights=found.log_heights + (right - roughly)))
 
@@ -52,50 +58,107 @@ def _highest_first(saddles: Saddles) -> Saddles:
     return Saddles._make(part[order] for part in saddles)
 
 
-def _search(density: StandardDensity, modes: Floats, landmarks: Landmarks) -> Saddles:
+def _search(
+    density: StandardDensity, modes: Floats, log_heights: Floats, landmarks: BasinPoints
+) -> Saddles:
     m, d = modes.shape
     if m < 2:
         return Saddles(np.empty((0, 2), np.int64), np.empty((0, d)), np.empty(0))
     if reduced := density.reduced:
         inside = landmarks._replace(points=reduced.project(landmarks.points))
-        saddles = _search(reduced.density, reduced.project(modes), inside)
+        modes = reduced.project(modes)
+        log_heights = reduced.density.evaluate(modes, 0).log_density
+        saddles = _search(reduced.density, modes, log_heights, inside)
         return _highest_first(Saddles(saddles.modes, *reduced.lift(saddles.points)))
     search = _Search(density, modes, landmarks)
-    log_density = density.evaluate(search.points, 0).log_density
-    nodes = Landmarks(search.points, search.basins)
-    segments = candidate_pairs(nodes, m, log_density, density)
+    nodes = BasinPoints(search.points, search.basins)
+    segments, guesses = candidate_pairs(nodes, log_heights, density)
     for rounds_left in reversed(range(ROUNDS)):
         known = len(search.points)
-        search.refine(segments)
+        search.refine(segments, guesses)
         unrefined = search.unrefined_edges()
         if not len(unrefined) or not rounds_left:
             break
-        segments = search.subdivide(unrefined, known)
+        segments, guesses = search.subdivide(unrefined, known), None
     return search.forest()
 
 
 class _Search:
     """The points whose basins are known, and the edges found so far."""
 
-    def __init__(self, density: StandardDensity, modes: Floats, landmarks: Landmarks) -> None:
+    def __init__(self, density: StandardDensity, modes: Floats, landmarks: BasinPoints) -> None:
         self.density, self.unit = density, density.detail
         self.kinked = density.smoothness == 0
         self.slack = 1e-8 if self.kinked else SLACK
+        self.gaussian = GaussianSearch.of(density)
         self.modes = modes
-        self.points = np.vstack([modes, landmarks.points])
-        self.basins = np.append(np.arange(len(modes)), landmarks.basins)
+        self._kdtree: compiled.KDTree | None = None  # of the modes
+        gaps = norms(density.frame.span(modes[landmarks.basins], landmarks.points))
+        apart = gaps > BESIDE_MODE * self.unit * density.local_scale(landmarks.points)
+        self.points = np.vstack([modes, landmarks.points[apart]])
+        self.basins = np.append(np.arange(len(modes)), landmarks.basins[apart])
         none = np.empty((0, 2), np.int64)
         self.edges = Saddles(none, np.empty((0, modes.shape[1])), np.empty(0))
         self.segments = none  # for each edge, the rows of `points` it crosses, or −1 at a saddle
         self.sure = np.empty(0, bool)  # for each edge, whether its segment was sampled finely
 
-    def refine(self, segments: Indices) -> None:
+    def refine(self, segments: Indices, guesses: Floats | None) -> None:
         """Add the best of these crossings, and the saddles that they lead to."""
-        if not len(segments):
-            return
+        if self.gaussian and len(segments):
+            segments = self._refine_singly(self.gaussian, segments, guesses)
+        if len(segments):
+            self._refine_together(segments)
+
+    def _refine_singly(
+        self, gaussian: GaussianSearch, segments: Indices, guesses: Floats | None
+    ) -> Indices:
+        """One forest of segments, then those that may beat it. Return those with too many rows."""
+        pairs, gain = self.basins[segments], GUESS_GAIN
+        if guesses is None:
+            guesses, gain = gaussian.valleys(self.points[segments]).log_heights, SADDLE_GAIN
+        crowded = np.isnan(guesses)
+        first = highest_forest(pairs, guesses)
+        spares = np.arange(len(pairs)) if gain == GUESS_GAIN else highest_forests(pairs, guesses, self._n_forests())
+        for rows in first, np.setdiff1d(spares, first, assume_unique=True):
+            levels = joining_heights(self.edges.modes, self._least_heights(), pairs[rows])
+            hopeful = guesses[rows] + gain > levels
+            rows, levels = rows[hopeful], levels[hopeful]
+            crossed = gaussian.cross(self.points[segments[rows]], self.modes[pairs[rows]], levels)
+            crowded[rows] = np.isnan(crossed.valleys.log_heights)
+            self._add_crossed(segments[rows], crossed)
+        return segments[crowded]
+
+    def _least_heights(self) -> Floats:
+        """Of the edges, as a first look at a crossing may overstate it."""
+        return self.edges.log_heights - VALLEY_TOLERANCE * (self.segments[:, 0] >= 0)
+
+    def _add_crossed(self, segments: Indices, crossed: Crossed) -> None:
+        pairs, valleys, heights = self.basins[segments], crossed.valleys, crossed.log_heights
+        ends = np.take_along_axis(pairs, crossed.reached.clip(0), axis=1)
+        strayed = (crossed.reached < 0) & (heights > -np.inf)[:, None]
+        if strayed.any():
+            ends[strayed] = self._modes_at(crossed.sides[strayed])
+        rows = np.flatnonzero((heights > -np.inf) & (ends >= 0).all(axis=1))
+        edges = Saddles(ends[rows], crossed.saddles[rows], heights[rows])
+        self._add(edges, np.full_like(edges.modes, -1))
+        replaced = pair_keys(ends) == pair_keys(pairs)
+        replaced &= heights > valleys.log_heights - VALLEY_TOLERANCE
+        rows = np.flatnonzero((valleys.log_heights > -np.inf) & ~replaced)
+        self._add(Saddles(pairs[rows], *(part[rows] for part in valleys)), segments[rows])
+
+    def _modes_at(self, ends: Floats) -> Indices:
+        """The modes of climbs that have mostly arrived."""
+        numbers, gaps = self._nearest_modes(ends)
+        if len(going := np.flatnonzero(gaps > AT_MODE * self.unit)):
+            numbers[going] = self._climb(ends[going])
+        return numbers
+
+    def _n_forests(self) -> int:
+        return int(np.clip(2000 // len(self.modes), 2, 5))
+
+    def _refine_together(self, segments: Indices) -> None:
         valleys = self._valleys(segments, self.unit, self.slack / 2, FIRST_SAMPLES)
-        spares = int(np.clip(2000 // len(self.modes), 2, 5))
-        best = highest_forests(self.basins[segments], valleys.log_heights, spares)
+        best = highest_forests(self.basins[segments], valleys.log_heights, self._n_forests())
         if not len(best):
             return
         segments, valleys = segments[best], Valleys(*(part[best] for part in valleys))
@@ -125,9 +188,14 @@ class _Search:
             unsure = unrefined[~self.sure[unrefined]]
             if not len(unsure):
                 return unrefined
-            valleys = self._valleys(self.segments[unsure], self.unit / 4, 1e-9, FINE_SAMPLES)
-            self.edges.points[unsure], self.edges.log_heights[unsure] = valleys
             self.sure[unsure] = True
+            if self.gaussian:
+                valleys = self.gaussian.valleys(self.points[self.segments[unsure]], finely=True)
+                self.edges.points[unsure], self.edges.log_heights[unsure] = valleys
+                unsure = unsure[np.isnan(valleys.log_heights)]
+            if len(unsure):
+                valleys = self._valleys(self.segments[unsure], self.unit / 4, 1e-9, FINE_SAMPLES)
+                self.edges.points[unsure], self.edges.log_heights[unsure] = valleys
 
     def subdivide(self, unrefined: Indices, known: int) -> Indices:
         """Segments along the pieces of these edges, and out of the modes found since `known`."""
@@ -143,9 +211,11 @@ class _Search:
         pieces = np.column_stack([chain[:, :-1].ravel(), chain[:, 1:].ravel()])
         # The pieces are sampled more finely than the whole was, so they replace it.
         self.edges.log_heights[unrefined] = -np.inf
-        fresh = np.vstack([pieces, nearest_pairs(frame.embed(self.points), new_modes)])
-        ends = self.basins[fresh]
-        return fresh[(ends[:, 0] != ends[:, 1]) & (ends.min(axis=1) >= 0)]
+        if len(new_modes):
+            near = nearest_rows(frame.embed(self.points), new_modes)
+            pieces = np.vstack([pieces, neighbour_pairs(new_modes, near, self.basins)])
+        ends = self.basins[pieces]
+        return pieces[(ends[:, 0] != ends[:, 1]) & (ends.min(axis=1) >= 0)]
 
     def forest(self) -> Saddles:
         rows = self._forest_rows()
@@ -197,13 +267,14 @@ class _Search:
         numbers[known[known >= 0]] = nearby[known >= 0]
         new = np.flatnonzero(numbers[:-1] < 0)
         numbers[new] = len(self.modes) + np.arange(len(new))
-        self.modes = np.vstack([self.modes, found.modes[new]])
+        self.modes, self._kdtree = np.vstack([self.modes, found.modes[new]]), None
         self._add_points(found.modes[new], numbers[new])
         return numbers[unknown]
 
     def _nearest_modes(self, points: Floats) -> tuple[Indices, Floats]:
         embed = self.density.frame.embed
-        numbers, squared = compiled.nearest(compiled.KDTree(embed(self.modes)), embed(points))
+        self._kdtree = self._kdtree or compiled.KDTree(embed(self.modes), summed=False)
+        numbers, squared = compiled.nearest(self._kdtree, embed(points))
         return numbers, np.sqrt(squared)
 
     def _add_points(self, points: Floats, basins: Indices) -> Indices:

@@ -45,3 +45,36 @@ def join_pairs(const int64_t[:, :] pairs not None, Size n):
     if n:
         number_components(&links[0], n)
     return roots.base, links.base
+
+
+def joining_rows(const int64_t[:, :] pairs not None, const int64_t[:, :] queries not None, Size n):
+    """For each queried pair of nodes, how many of `pairs` it takes, in order, to connect them.
+
+    That is one more than there are, if they stay apart.
+    """
+    cdef Size i, a, b, count, never = pairs.shape[0] + 1
+    # Union by size with no compression, so that each link keeps the count at which it was made.
+    cdef int64_t[::1] links = np.arange(n, dtype=np.int64), sizes = np.ones(n, dtype=np.int64)
+    cdef int64_t[::1] made = np.full(n, never, dtype=np.int64)
+    cdef int64_t[::1] counts = np.empty(queries.shape[0], dtype=np.int64)
+    for given in np.asarray(pairs), np.asarray(queries):
+        if given.shape[1] != 2 or given.min(initial=0) < 0 or given.max(initial=-1) >= n:
+            raise ValueError("A pair does not name two nodes that exist.")
+    for i in range(pairs.shape[0]):
+        a, b = pairs[i, 0], pairs[i, 1]
+        while links[a] != a:
+            a = links[a]
+        while links[b] != b:
+            b = links[b]
+        if a != b:
+            if sizes[a] < sizes[b]:
+                a, b = b, a
+            links[b], made[b], sizes[a] = a, i + 1, sizes[a] + sizes[b]
+    for i in range(queries.shape[0]):
+        a, b, count = queries[i, 0], queries[i, 1], 0
+        while a != b and count < never:
+            if made[a] > made[b]:
+                a, b = b, a
+            a, count = links[a], made[a]
+        counts[i] = count
+    return counts.base

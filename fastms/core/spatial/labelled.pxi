@@ -1,6 +1,6 @@
 # The nearest labelled point to each query, and the nearest with another label. A subtree that has
 # only the best label so far is skipped, unless it may hold a nearer point.
-# Requires: base, kdtree, boxes
+# Requires: base, kdtree, boxes, nearest
 
 cdef enum:
     NO_LABEL = -2
@@ -94,15 +94,6 @@ cdef void search_labels(LabelJob* job, Size at, const double* query, Match* best
         best.skipped2 = min(best.skipped2, get(&gaps2[0], least_lane(<double*>gaps2, pending)))
 
 
-cdef inline Size least_lane(const double* values, unsigned chosen) noexcept nogil:
-    """Values are not negative, so their bits order them. The last three name the lane."""
-    cdef uint64_t lane, key, least = ~(<uint64_t>0)
-    for lane in range(ARITY):
-        key = (bits_of(values[lane]) & ~(<uint64_t>7)) | lane | (<uint64_t>(~chosen >> lane) << 63)
-        least = min(least, key)
-    return least & 7
-
-
 cdef void labels_task(void* data, Size task, Worker* _worker) noexcept nogil:
     cdef LabelJob* job = <LabelJob*>data
     cdef Size i, stride = job.tree.d + (job.origins != NULL)
@@ -178,3 +169,7 @@ cdef class LabelledPoints:
                 job.queries, job.origins = ordered.tree.rows, ordered.tree.origins
             run(labels_task, &job, vectors_for(m, SEARCHES_PER_TASK), 200.0 * m * tree.d)
         return found[:, 0].astype(np.int64), found[:, 1], found[:, 2], found[:, 3].astype(np.int64)
+
+
+include "bridges.pxi"
+include "../saddles/segments.pxi"

@@ -1,5 +1,8 @@
 # The nearest sources of each query. Ties go to the source that came first.
-# Requires: base, kdtree, probe, shells, walk
+# Requires: base, kdtree, boxes, probe, shells, walk
+
+cdef enum:
+    MOST_RANKED_FEATURES = 8  # beyond it, boxes prune too little to repay searching singly
 
 cdef struct NearestJob:
     Walk walk
@@ -145,6 +148,88 @@ cdef void nearest_of_few(void* data, Size task, Worker* worker) noexcept nogil:
     )
 
 
+cdef inline void rank_rows(
+    NearestJob* job, Size i, Size end, const double* query, double* gaps2, int64_t* found, Size d
+) noexcept nogil:
+    """Insert these rows among a query's k nearest so far."""
+    cdef Points* tree = job.walk.sources
+    cdef Size k, at, lane, number, last = job.k - 1
+    cdef double[8] lanes
+    cdef double gap2
+    cdef vd gap, total
+    cdef unsigned chosen
+    while i < end:
+        for k in range(d):  # rounded as in the panels, so that ties fall alike
+            gap = load(tree.columns + k * tree.column_stride + i) - splat_d(query[k])
+            total = total + gap * gap if k else gap * gap
+        chosen = le_d(total, splat_d(gaps2[last])) & first_bits(end - i)
+        store(lanes, total)
+        while chosen:
+            lane, chosen = lowest_bit(chosen), chosen & (chosen - 1)
+            gap2, number, at = lanes[lane], tree.origins[i + lane], last
+            if gap2 > gaps2[at] or (gap2 == gaps2[at] and number > found[at]):
+                continue
+            while at and (
+                gap2 < gaps2[at - 1] or (gap2 == gaps2[at - 1] and number < found[at - 1])
+            ):
+                gaps2[at], found[at], at = gaps2[at - 1], found[at - 1], at - 1
+            gaps2[at], found[at] = gap2, number
+        i += LANES_D
+
+
+cdef inline Size least_lane(const double* values, unsigned chosen) noexcept nogil:
+    """Values are not negative, so their bits order them. The last three name the lane."""
+    cdef uint64_t lane, key, least = ~(<uint64_t>0)
+    for lane in range(ARITY):
+        key = (bits_of(values[lane]) & ~(<uint64_t>7)) | lane | (<uint64_t>(~chosen >> lane) << 63)
+        least = min(least, key)
+    return least & 7
+
+
+cdef void rank_children(
+    NearestJob* job, Size at, const double* query, double* gaps2, int64_t* found
+) noexcept nogil:
+    """Search the children of a wide node, nearest first."""
+    cdef Points* tree = job.walk.sources
+    cdef WideNode* wide = <WideNode*>tree.wide_nodes + at
+    cdef vd[ARITY] to_boxes
+    cdef Size lane
+    cdef unsigned pending = (1u << wide.size) - 1
+    box_distances(&to_boxes[0], tree, at, query)
+    while pending:
+        lane = least_lane(<double*>to_boxes, pending)
+        pending ^= 1u << lane
+        if get(&to_boxes[0], lane) > gaps2[job.k - 1] * (1 + MARGIN):
+            break
+        if wide.below[lane]:
+            rank_children(job, wide.below[lane], query, gaps2, found)
+        elif tree.d == 2:
+            rank_rows(job, wide.starts[lane], wide.ends[lane], query, gaps2, found, 2)
+        elif tree.d == 3:
+            rank_rows(job, wide.starts[lane], wide.ends[lane], query, gaps2, found, 3)
+        else:
+            rank_rows(job, wide.starts[lane], wide.ends[lane], query, gaps2, found, tree.d)
+
+
+cdef void nearest_singly(void* data, Size task, Worker* _worker) noexcept nogil:
+    """The last query's neighbours bound the next one's, which saves most insertions."""
+    cdef NearestJob* job = <NearestJob*>data
+    cdef Points* queries = job.walk.queries
+    cdef Size i, j, row, d = queries.d, k = job.k, last = -1
+    cdef const double* query
+    cdef double bound2
+    for i in range(task * SEARCHES_PER_TASK, min((task + 1) * SEARCHES_PER_TASK, job.m)):
+        query, row, bound2 = queries.rows + i * (d + 1), queries.origins[i], INFINITY
+        if last >= 0:
+            bound2 = sqrt(job.gaps[last * k + k - 1])
+            bound2 += sqrt(ordered_distance2(query, query - d - 1, d))
+            bound2 = bound2 * bound2 * (1 + MARGIN) + 1e-300
+        for j in range(row * k, row * k + k):
+            job.gaps[j], job.found[j] = bound2, job.walk.sources.n
+        rank_children(job, 0, query, job.gaps + row * k, job.found + row * k)
+        last = row
+
+
 def nearest(KDTree sources not None, const double[:, ::1] queries not None, double within=INFINITY):
     """Each query's nearest source, and the squared distance to it.
 
@@ -161,6 +246,7 @@ def neighbours(KDTree sources not None, const double[:, ::1] queries not None, S
 
 cdef search_nearest(KDTree sources, const double[:, ::1] queries, Size k, double within):
     cdef NearestJob job
+    cdef KDTree ordered
     cdef Size m = queries.shape[0], n = sources.tree.n, d = sources.tree.d
     found, gaps = np.empty((m, k), dtype=np.int64), np.empty((m, k))
     job.walk = new_walk(sources, nearest_reach, nearest_finish, 32 if d <= FEW_FEATURES else 128)
@@ -170,6 +256,12 @@ cdef search_nearest(KDTree sources, const double[:, ::1] queries, Size k, double
         all_sources = np.arange(n, dtype=np.int64)
         job.points, job.all_sources = &queries[0, 0], <int64_t*>address(all_sources)
         run(nearest_of_few, &job, vectors_for(m, STEPS_PER_TASK), <double>m * (n + 8) * d)
+    elif k > 1 and d <= MOST_RANKED_FEATURES and m and queries.shape[1] == d:
+        sources.keep_columns()
+        keep_boxes(sources)
+        ordered = KDTree(queries, None, 8, summed=False)
+        job.walk.queries = &ordered.tree
+        run(nearest_singly, &job, vectors_for(m, SEARCHES_PER_TASK), 100.0 * m * k * d)
     else:
         if d > 3:
             allow_singly(&job.walk, sources, m)

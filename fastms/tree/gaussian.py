@@ -1,0 +1,67 @@
+"""The compiled search from a segment to its saddle, for a Gaussian estimate of rows in memory.
+
+A segment takes some fifty sums, all close together. Where windows hold few rows, finding the rows
+costs more than summing them, so the core copies them once for all those sums.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastms._types import Floats, Indices
+from fastms.core import compiled, tuning
+from fastms.densities.standard import StandardDensity
+from fastms.modes.ascent import trust_radius
+from fastms.tree.valleys import Valleys
+
+MOST_COPIED_VALUES = 2**16  # beyond it, sums for many queries at once cost less
+# In log f: how closely a first look finds a valley, and how far above it its saddle may lie.
+VALLEY_TOLERANCE, SADDLE_GAIN = 0.05, 1.0
+
+
+class Crossed(NamedTuple):
+    """What each of k segments led to. A log height is −inf where the point cannot matter."""
+
+    valleys: Valleys  # the height is NaN where the rows nearby are too many
+    saddles: Floats  # (k, d)
+    log_heights: Floats  # (k,)
+    sides: Floats  # (k, 2, d), where the climbs from the saddle ended
+    reached: Indices  # (k, 2), the end of the segment whose mode each climb reached, or −1
+
+
+class GaussianSearch:
+    def __init__(self, density: StandardDensity) -> None:
+        assert density.sample
+        rows, engine = density.sample.distinct[0], density.engine(1)
+        self.kdtree, self.log_normaliser = rows.kdtree, engine.log_normaliser
+        exact = engine.climbs_exactly or rows.n <= tuning.SMALL_ROWS
+        self.dropped = tuning.EXACT_TOLERANCE if exact else tuning.VALUE_TOLERANCE
+        self.trust, self.most_rows = trust_radius(engine), MOST_COPIED_VALUES // density.d
+
+    @classmethod
+    def of(cls, density: StandardDensity) -> GaussianSearch | None:
+        """None for any other density, and where a lattice makes sums cheap."""
+        sample, gaussian = density.sample, density.smoothness == np.inf
+        if not (sample and gaussian and density.frame.is_flat and sample.scales is None):
+            return None
+        if density.d > compiled.SADDLE_FEATURES or sample.distinct[0].bands:
+            return None
+        return None if density.engine(1).lattice else cls(density)
+
+    def valleys(self, ends: Floats, finely: bool = False) -> Valleys:
+        """Of segments given as (k, 2, d). The height is NaN where the rows nearby are too many."""
+        tolerance = max(self.dropped / 20, 1e-9) if finely else VALLEY_TOLERANCE
+        return self._search(ends, None, np.full(len(ends), -np.inf), tolerance).valleys
+
+    def cross(self, ends: Floats, modes: Floats, log_levels: Floats) -> Crossed:
+        """The ends climb to `modes`, which are known to be joined at `log_levels`."""
+        return self._search(ends, modes, log_levels + self.log_normaliser, VALLEY_TOLERANCE)
+
+    def _search(
+        self, ends: Floats, modes: Floats | None, levels: Floats, tolerance: float
+    ) -> Crossed:
+        settings = SADDLE_GAIN, tolerance, self.dropped, self.trust, self.most_rows
+        points, logs, reached = compiled.cross_segments(self.kdtree, ends, modes, levels, *settings)
+        logs -= self.log_normaliser
+        valleys = Valleys(points[:, 0], logs[:, 0])
+        return Crossed(valleys, points[:, 1], logs[:, 1], points[:, 2:], reached)
