@@ -8,15 +8,16 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.core import compiled
-from fastms.densities.standard import StandardDensity
-from fastms.modes.graphs import best_of_each, highest_forests, pair_keys
-from fastms.tree.landmarks import BasinPoints, cells_of
+from fastms.densities.frame import Frame
+from fastms.densities.standard import StandardDensity, norms
+from fastms.modes.graphs import highest_forests, pair_keys
+from fastms.tree.landmarks import BasinPoints
 
-NEIGHBOURS, NEIGHBOURING_MODES = 10, 6
+NEIGHBOURS, NEIGHBOURING_MODES = 10, 3
 # Between this many groups of basins, bridges up to this many times the shortest are tried too.
 FEW_GROUPS, BRIDGE_STRETCH = 64, 2.0
-SEGMENTS_A_PAIR = 4
-MANY_MODES = 1000
+SEGMENTS_A_PAIR, APART = 4, 1.0  # of basins; and how far apart they lie, in the density's detail
+MANY_MODES, GUESSED_FORESTS = 1000, 3
 
 
 def nearest_rows(points: Floats, queries: Indices | slice = slice(None)) -> Indices:
@@ -41,7 +42,8 @@ def candidate_pairs(
     (standard, basins), m = nodes, len(log_heights)
     points = density.frame.embed(standard)
     near = nearest_rows(points)
-    lacking = np.flatnonzero((near[:m] < m).sum(axis=1) <= min(NEIGHBOURING_MODES, m - 1))
+    # Among many modes, one that has found a few others needs no search of its own.
+    lacking = np.flatnonzero(((near[:m] < m).sum(axis=1) <= NEIGHBOURING_MODES) | (m <= MANY_MODES))
     of_modes = neighbour_pairs(lacking, nearest_rows(points[:m], lacking), basins)
     pairs = _distinct(np.vstack([_crossing_pairs(BasinPoints(points, basins), near), of_modes]))
 
@@ -55,7 +57,7 @@ def candidate_pairs(
     pairs, guesses = pairs[kept], guesses[kept]
     if m <= MANY_MODES:
         return pairs, None
-    best = highest_forests(basins[pairs], guesses, 3)
+    best = highest_forests(basins[pairs], guesses, GUESSED_FORESTS)
     return pairs[best], guesses[best]
 
 
@@ -79,14 +81,22 @@ def _best_apart(
     nodes: BasinPoints, pairs: Indices, guesses: Floats, density: StandardDensity
 ) -> Indices:
     """One boundary may have several saddles, so a pair of basins keeps segments that lie apart."""
-    if not len(pairs):
-        return np.empty(0, np.int64)
-    borders = np.unique(pair_keys(nodes.basins[pairs]), return_inverse=True)[1]
-    starts, ends = nodes.points[pairs.T]
-    middles = density.frame.advance(starts, density.frame.span(starts, ends) / 2)
-    cells = cells_of(middles, borders, 2 * density.detail, density.local_scale)[1]
-    apart = best_of_each(cells, guesses)
-    return apart[best_of_each(borders[apart], guesses[apart], SEGMENTS_A_PAIR)]
+    frame, borders = density.frame, pair_keys(nodes.basins[pairs])
+    rows, kept = np.argsort(borders), []
+    for _ in range(SEGMENTS_A_PAIR):
+        keys = borders[rows]
+        best = compiled.best_in_runs(keys, np.arange(len(rows)), guesses[rows], 1)
+        kept.append(rows[best])
+        leaders = rows[best][np.cumsum(np.diff(keys, prepend=-1) != 0) - 1]
+        rows, leaders = rows[rows != leaders], leaders[rows != leaders]
+        own, leading = (_middles(nodes.points, pairs[each], frame) for each in (rows, leaders))
+        rows = rows[norms(frame.span(own, leading)) > APART * density.detail * density.local_scale(own)]
+    return np.concatenate(kept)
+
+
+def _middles(points: Floats, pairs: Indices, frame: Frame) -> Floats:
+    starts, ends = points.take(pairs.T, axis=0)
+    return frame.advance(starts, frame.span(starts, ends) / 2)
 
 
 def _guess(points: Floats, pairs: Indices, log_density: Floats, unit: float | Floats) -> Floats:

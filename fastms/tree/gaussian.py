@@ -55,7 +55,7 @@ class GaussianSearch:
 
     def cross(self, ends: Floats, modes: Floats, log_levels: Floats) -> Crossed:
         """The ends climb to `modes`, which are known to be joined at `log_levels`."""
-        return self._search(ends, modes, log_levels + self.log_normaliser, VALLEY_TOLERANCE)
+        return self._search(ends, modes, log_levels + self.log_normaliser + self.dropped, VALLEY_TOLERANCE)
 
     def _search(
         self, ends: Floats, modes: Floats | None, levels: Floats, tolerance: float

@@ -8,6 +8,8 @@
 cdef enum:
     MOST_SADDLE_FEATURES = 32  # the second moments, one vector each, are kept on the stack
     MOST_SECOND_MOMENTS = 16 * 33
+    USUAL_ROWS = 64  # in a copy, until one shows that there are more
+    SPARSE_COPY = 16  # rows searched for each one kept, from which a second copy does not pay
 
 cdef double SADDLE_MARGIN = 0.5  # of a copy, beyond a sum's reach
 cdef double SEARCH_TOLERANCE = 3e-3  # the share that a sum may drop if its value is not reported
@@ -21,6 +23,7 @@ cdef struct LocalSum:
     double log_excess  # log of all the mass, over the share that a reported sum may drop
     double log_rough_excess  # the same for a search, with the copy's mass for that just beyond it
     bint rough  # whether exponentials may be off by 2e-7
+    bint sparse  # whether the last wide copy cost more to find than to sum
     bint crowded  # a copy found no room, and nothing since then is valid
     # At the last query. The Hessian of the log is the covariance, less the identity.
     double log_sum, scatter
@@ -72,13 +75,10 @@ cdef void copy_around(LocalSum* local, const double* point, double radius) noexc
             local.columns + k * local.stride + local.n,
             splat_d(local.columns[k * local.stride] if k < d else 0),
         )
-    local.log_rough_excess = min(
-        log_below((count + 1) * local.heaviest / SEARCH_TOLERANCE), local.log_excess
-    )
 
 
 cdef inline double reach_for(double log_excess, double log_floor) noexcept nogil:
-    return sqrt(2 * max(log_excess - log_floor, 0.0))
+    return sqrt(2 * max(log_excess - log_floor, 0.0)) * (1 + MARGIN)
 
 
 cdef inline void sum_copy_in(
@@ -145,19 +145,48 @@ cdef void sum_copy(LocalSum* local, const double* point, bint curved) noexcept n
         sum_copy_as(local, point, False)
 
 
-cdef bint sum_at(LocalSum* local, const double* point, bint curved, bint reported) noexcept nogil:
-    """Sum at a point that has SLACK, with the covariance if `curved`. False if it is crowded."""
+cdef inline double rough_excess(LocalSum* local, Size n_rows) noexcept nogil:
+    """A search takes the rows just beyond a copy to be about as many as those in it."""
+    return min(log_below(n_rows * local.heaviest / SEARCH_TOLERANCE), local.log_excess)
+
+
+cdef void copy_for(
+    LocalSum* local, const double* point, double log_floor, double travel, bint reported
+) noexcept nogil:
+    """A narrow copy serves a search. A wide one also serves reported sums, and climbs this long."""
+    cdef double radius = reach_for(rough_excess(local, max(local.n, USUAL_ROWS)), log_floor)
+    if reported or local.sparse:
+        travel += reach_for(rough_excess(local, USUAL_ROWS), 0) if travel else 0
+        radius = reach_for(local.log_excess, log_floor)
+        copy_around(local, point, max(radius + SADDLE_MARGIN, travel))
+        local.sparse = SPARSE_COPY * local.n < local.search.size
+    else:
+        copy_around(local, point, radius + SADDLE_MARGIN)
+    local.log_rough_excess = rough_excess(local, local.n + 1)
+
+
+cdef bint complete_sum(
+    LocalSum* local, const double* point, bint curved, bint reported
+) noexcept nogil:
+    """After `sum_copy`, copy and sum again if rows are missing. False if they are too many."""
     cdef double log_excess = local.log_excess if reported else local.log_rough_excess
     cdef double room = local.radius - sqrt(ordered_distance2(point, &local.centre[0], local.d))
     if local.crowded:
         return False
-    sum_copy(local, point, curved)
     if room > 0 and room * room >= 2 * (log_excess - local.log_sum):
         return True
     cdef double log_floor = local.log_sum
     if not log_floor > -2:
         log_floor = max(log_floor, probe(local.search.sources, point, 0).log_sum)
-    copy_around(local, point, reach_for(local.log_excess, log_floor) * (1 + MARGIN) + SADDLE_MARGIN)
+    copy_for(local, point, log_floor, 0, reported)
     sum_copy(local, point, curved)
     local.crowded |= not local.log_sum > -INFINITY
     return not local.crowded
+
+
+cdef inline bint sum_at(
+    LocalSum* local, const double* point, bint curved, bint reported
+) noexcept nogil:
+    """Sum at a point that has SLACK, with the covariance if `curved`. False if it is crowded."""
+    sum_copy(local, point, curved)
+    return complete_sum(local, point, curved, reported)

@@ -10,7 +10,7 @@ cdef enum:
     MOST_POWER_STEPS = 16
 
 # In bandwidths. The last step is taken too, and leaves about the square of its length.
-cdef double LAST_NEWTON_STEP = 1e-5
+cdef double LAST_NEWTON_STEP = 1e-5, LAST_ROUGH_STEP = 0.05
 cdef double NEWTON_STALL = 1e-4  # steps this short that no longer shrink are rounding noise
 
 
@@ -85,7 +85,7 @@ cdef inline bint saddle_step(
 
 
 cdef inline double refine_in(
-    LocalSum* local, double* point, double* axis, double* curvature, Size d
+    LocalSum* local, double* point, double* axis, double* curvature, bint reported, Size d
 ) noexcept nogil:
     cdef double[MOST_SADDLE_FEATURES + SLACK] trial, move, step, turned
     cdef double length, top, shrink, last = 0, radius = 0.5
@@ -96,7 +96,7 @@ cdef inline double refine_in(
     for _ in range(MOST_NEWTON_STEPS):
         for k in range(d):
             trial[k], turned[k] = point[k] + move[k], axis[k]
-        if not sum_at(local, &trial[0], True, True):
+        if not sum_at(local, &trial[0], True, reported):
             break
         top = top_curvature(&local.covariance[0], &turned[0], d)
         if top > 0 and saddle_step(&step[0], local, &turned[0], top, d):
@@ -104,7 +104,7 @@ cdef inline double refine_in(
                 point[k], axis[k] = trial[k], turned[k]
             length, curvature[0] = sqrt(dot(&step[0], &step[0], d)), top
             stalled = 0 < last < 2 * length < 2 * NEWTON_STALL
-            if stalled or length * (1 + top) < LAST_NEWTON_STEP:
+            if stalled or length * (1 + top) < (LAST_NEWTON_STEP if reported else LAST_ROUGH_STEP):
                 for k in range(d):
                     point[k] += step[k]
                 return local.log_sum + dot(&local.shift[0], &step[0], d) / 2
@@ -126,11 +126,11 @@ cdef inline double refine_in(
 
 
 cdef double refine_saddle(
-    LocalSum* local, double* point, double* axis, double* curvature
+    LocalSum* local, double* point, double* axis, double* curvature, bint reported
 ) noexcept nogil:
     """Move `point` to the saddle and turn `axis` across it. Return its log sum, or -inf."""
     if local.d == 2:
-        return refine_in(local, point, axis, curvature, 2)
+        return refine_in(local, point, axis, curvature, reported, 2)
     if local.d == 3:
-        return refine_in(local, point, axis, curvature, 3)
-    return refine_in(local, point, axis, curvature, local.d)
+        return refine_in(local, point, axis, curvature, reported, 3)
+    return refine_in(local, point, axis, curvature, reported, local.d)

@@ -14,6 +14,7 @@ cdef enum:
 # In bandwidths: how far from a saddle its climbs start, and how near their limits they end.
 cdef double SIDE_OFFSET = 0.25, SIDE_TOLERANCE = 0.01
 cdef double SIDE_CAPTURE = 0.1  # of 1 - rate: a climb this near a mode is sure to reach it
+cdef double ROUGH_SADDLE = 0.02  # in log f: how far a search may understate a saddle
 
 cdef struct SegmentJob:
     Points* sources
@@ -84,7 +85,10 @@ cdef void cross_segment(SegmentJob* job, Valley* valley, Size row) noexcept nogi
         return
     memcpy(&saddle[0], points, 8 * d)
     memcpy(&axis[0], &valley.direction[0], 8 * d)
-    log_sums[1] = refine_saddle(local, &saddle[0], &axis[0], &curvature)
+    cdef double roughly = refine_saddle(local, &saddle[0], &axis[0], &curvature, False)
+    if not roughly + ROUGH_SADDLE > job.levels[row]:
+        return
+    log_sums[1] = refine_saddle(local, &saddle[0], &axis[0], &curvature, True)
     if not log_sums[1] > job.levels[row]:
         log_sums[1] = -INFINITY
         return
@@ -113,7 +117,7 @@ cdef void segment_task(void* data, Size task, Worker* worker) noexcept nogil:
     local.d, local.stride, local.most_rows = d, stride, job.most_rows
     local.heaviest, local.rough = job.heaviest, job.dropped >= 1e-5
     local.log_excess = log(job.sources.sums[d]) - log(job.dropped)
-    valley.local = &local
+    valley.local, local.sparse = &local, False
     for i in range(task * SEARCHES_PER_TASK, min((task + 1) * SEARCHES_PER_TASK, job.m)):
         cross_segment(job, &valley, job.order[i])
         if local.crowded:

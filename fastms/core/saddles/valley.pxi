@@ -34,7 +34,9 @@ cdef LineSample sample_segment(Valley* valley, double at) noexcept nogil:
     cdef LocalSum* local = valley.local
     cdef LineSample sample
     place_on_segment(&point[0], valley, at)
-    sum_at(local, &point[0], False, valley.reported)
+    sum_copy(local, &point[0], False)
+    if not local.log_sum >= valley.lowest.value:  # otherwise a lower bound will do
+        complete_sum(local, &point[0], False, valley.reported)
     sample.at, sample.value = at, local.log_sum
     sample.slope = dot(&local.shift[0], &valley.direction[0], local.d)
     valley.n_samples += 1
@@ -52,7 +54,12 @@ cdef void search_between(Valley* valley, LineSample left, LineSample right) noex
         return
     if valley.lowest.value < valley.enough or valley.n_samples >= MOST_VALLEY_SAMPLES:
         return
-    cdef LineSample middle = sample_segment(valley, left.at + step)
+    search_around(valley, left, sample_segment(valley, left.at + step), right)
+
+
+cdef void search_around(
+    Valley* valley, LineSample left, LineSample middle, LineSample right
+) noexcept nogil:
     if middle.slope > 0:  # downhill first, so that the bound prunes the other side
         search_between(valley, left, middle)
         search_between(valley, middle, right)
@@ -72,16 +79,15 @@ cdef void find_valley(
     for k in range(d):
         valley.start[k], valley.direction[k] = start[k], (end[k] - start[k]) / max(length, 1e-300)
     place_on_segment(&middle[0], valley, length / 2)
-    # Enough if the ends are rows, as they mostly are. Each sum checks.
-    cdef double radius = reach_for(local.log_excess, -length * length / 8) + SADDLE_MARGIN
-    cdef double at_ends = reach_for(log_below(64 * local.heaviest / SEARCH_TOLERANCE), 0)
     local.crowded, valley.n_samples, valley.reported = False, 0, tolerance < ROUGH_VALLEY
-    valley.lowest = LineSample(0, INFINITY, 0)
-    copy_around(local, &middle[0], max(radius, length / 2 + at_ends))
+    valley.lowest, local.n = LineSample(0, INFINITY, 0), 0
+    # The floor holds if the ends are rows, as they mostly are. Each sum checks.
+    copy_for(local, &middle[0], -length * length / 8, length / 2, valley.reported)
+    cdef LineSample half = sample_segment(valley, length / 2)
     cdef LineSample left = sample_segment(valley, 0), right = sample_segment(valley, length)
     # A rough search comes first, so that a fine one spends its samples on the deepest valley.
-    if tolerance < ROUGH_VALLEY:
+    if valley.reported:
         valley.tolerance = ROUGH_VALLEY
-        search_between(valley, left, right)
+        search_around(valley, left, half, right)
     valley.tolerance, valley.n_samples = tolerance, 0
-    search_between(valley, left, right)
+    search_around(valley, left, half, right)
