@@ -21,34 +21,39 @@ cdef struct BridgeJob:
     double stretch2
 
 
-cdef void search_outsider(BridgeJob* job, Size i, double reach2) noexcept nogil:
-    """For the tree's row i, unless its outsider is known or out of reach."""
+cdef inline void search_outsider(BridgeJob* job, Size i, double reach2) noexcept nogil:
+    """For the tree's row i. It looks twice as far as it must, for a bound that lasts."""
     cdef Points* tree = job.search.tree
     cdef Size row = tree.origins[i]
-    cdef Outsider* outsider = job.outsiders + row
-    if outsider.row >= 0 or not outsider.gap2 < reach2:
-        return
-    cdef Match best = Match(job.groups[row], 0, reach2, INFINITY, i, -1)
-    search_labels(&job.search, 0, job.points + row * tree.d, &best)
-    outsider.gap2, job.searched[row] = best.other2, best.other_row >= 0
-    if best.other_row >= 0:
-        outsider.row = tree.origins[best.other_row]
+    cdef Match best = Match(job.groups[row], 0, 4 * reach2, INFINITY, i, -1)
+    search_labels(&job.search, 0, tree.rows + i * (tree.d + 1), &best)
+    job.outsiders[row].gap2 = best.other2
+    if best.other2 < reach2:
+        job.outsiders[row].row, job.searched[row] = tree.origins[best.other_row], True
 
 
 cdef void outsider_task(void* data, Size task, Worker* worker) noexcept nogil:
-    """Each outsider shortens its group's reach, for the rest of this task's points."""
+    """Along a run of one group's points, each search bounds the next points' gaps and reach."""
     cdef BridgeJob* job = <BridgeJob*>data
     cdef Points* tree = job.search.tree
-    cdef Size i, row, group = -1
-    cdef double reach2 = 0
+    cdef Size i, row, d = tree.d, group = -1, last = 0
+    cdef double bound, reach2 = 0, last_gap = 0
+    cdef Outsider* outsider
     for i in range(task * STEPS_PER_TASK, min((task + 1) * STEPS_PER_TASK, tree.n)):
         row = tree.origins[i]
+        outsider = job.outsiders + row
         if job.groups[row] != group:
-            group, reach2 = job.groups[row], job.reaches2[job.groups[row]]
+            group, reach2, last_gap = job.groups[row], job.reaches2[job.groups[row]], 0
+        if outsider.row >= 0 or not outsider.gap2 < reach2:
+            continue
+        bound = sqrt(ordered_distance2(tree.rows + i * (d + 1), tree.rows + last * (d + 1), d))
+        bound = max(last_gap * (1 - MARGIN) - bound, 0.0)
+        if bound * bound >= reach2:
+            outsider.gap2 = bound * bound
+            continue
         search_outsider(job, i, reach2)
-        if job.searched[row]:
-            reach2 = min(reach2, job.outsiders[row].gap2 * job.stretch2)
-        if i % SEARCHES_PER_TASK == 0 and stopped(worker):
+        last, last_gap, reach2 = i, sqrt(outsider.gap2), min(reach2, outsider.gap2 * job.stretch2)
+        if d > FEW_FEATURES and stopped(worker):
             return
 
 
