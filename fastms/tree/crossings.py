@@ -8,7 +8,6 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.core import compiled
-from fastms.densities.frame import Frame
 from fastms.densities.standard import StandardDensity, norms
 from fastms.modes.graphs import highest_forests, pair_keys
 from fastms.tree.landmarks import BasinPoints
@@ -16,7 +15,8 @@ from fastms.tree.landmarks import BasinPoints
 NEIGHBOURS, NEIGHBOURING_MODES = 10, 3
 # Between this many groups of basins, bridges up to this many times the shortest are tried too.
 FEW_GROUPS, BRIDGE_STRETCH = 64, 2.0
-SEGMENTS_A_PAIR, APART = 4, 1.0  # of basins; and how far apart they lie, in the density's detail
+SEGMENTS_A_PAIR = 4  # of basins
+APART = 1.0  # the least distance between their middles, in the density's detail
 MANY_MODES, GUESSED_FORESTS = 1000, 3
 
 
@@ -52,8 +52,8 @@ def candidate_pairs(
         log_density[used] = density.evaluate(standard[used], 0).log_density
     guesses = _guess(points, pairs, log_density, density.detail * density.local_scale(standard))
     kept = pairs[:, 1] < m
-    others = np.flatnonzero(~kept)
-    kept[others[_best_apart(nodes, pairs[others], guesses[others], density)]] = True
+    if len(others := np.flatnonzero(~kept)):
+        kept[others[_best_apart(nodes, pairs[others], guesses[others], density)]] = True
     pairs, guesses = pairs[kept], guesses[kept]
     if m <= MANY_MODES:
         return pairs, None
@@ -82,21 +82,17 @@ def _best_apart(
 ) -> Indices:
     """One boundary may have several saddles, so a pair of basins keeps segments that lie apart."""
     frame, borders = density.frame, pair_keys(nodes.basins[pairs])
+    starts, ends = (nodes.points.take(column, axis=0) for column in pairs.T)
+    middles = frame.advance(starts, frame.span(starts, ends) / 2)
+    least_gaps = APART * density.detail * density.local_scale(middles)
     rows, kept = np.argsort(borders), []
     for _ in range(SEGMENTS_A_PAIR):
         keys = borders[rows]
-        best = compiled.best_in_runs(keys, np.arange(len(rows)), guesses[rows], 1)
-        kept.append(rows[best])
-        leaders = rows[best][np.cumsum(np.diff(keys, prepend=-1) != 0) - 1]
-        rows, leaders = rows[rows != leaders], leaders[rows != leaders]
-        own, leading = (_middles(nodes.points, pairs[each], frame) for each in (rows, leaders))
-        rows = rows[norms(frame.span(own, leading)) > APART * density.detail * density.local_scale(own)]
+        kept.append(rows[compiled.best_in_runs(keys, np.arange(len(rows)), guesses[rows], 1)])
+        best = kept[-1][np.cumsum(np.diff(keys, prepend=-1) != 0) - 1]
+        gaps = norms(frame.span(middles.take(rows, axis=0), middles.take(best, axis=0)))
+        rows = rows[gaps > least_gaps[rows]]
     return np.concatenate(kept)
-
-
-def _middles(points: Floats, pairs: Indices, frame: Frame) -> Floats:
-    starts, ends = points.take(pairs.T, axis=0)
-    return frame.advance(starts, frame.span(starts, ends) / 2)
 
 
 def _guess(points: Floats, pairs: Indices, log_density: Floats, unit: float | Floats) -> Floats:

@@ -15,6 +15,8 @@ from fastms.modes.ascent import trust_radius
 from fastms.tree.valleys import Valleys
 
 MOST_COPIED_VALUES = 2**16  # beyond it, sums for many queries at once cost less
+# The cost of copies grows with the rows, and that of a search on the lattice with the modes.
+LEAST_LATTICE_ROWS, ROWS_A_MODE = 2**14, 24
 # In log f: how closely a first look finds a valley, and how far above it its saddle may lie.
 VALLEY_TOLERANCE, SADDLE_GAIN = 0.05, 1.0
 
@@ -39,14 +41,15 @@ class GaussianSearch:
         self.trust, self.most_rows = trust_radius(engine), MOST_COPIED_VALUES // density.d
 
     @classmethod
-    def of(cls, density: StandardDensity) -> GaussianSearch | None:
-        """None for any other density, and where a lattice makes sums cheap."""
+    def of(cls, density: StandardDensity, n_modes: int) -> GaussianSearch | None:
+        """None for any other density, and where a lattice makes the sums cheaper."""
         sample, gaussian = density.sample, density.smoothness == np.inf
         if not (sample and gaussian and density.frame.is_flat and sample.scales is None):
             return None
         if density.d > compiled.SADDLE_FEATURES or sample.distinct[0].bands:
             return None
-        return None if density.engine(1).lattice else cls(density)
+        many_rows = sample.n > LEAST_LATTICE_ROWS + ROWS_A_MODE * n_modes
+        return None if many_rows and density.engine(1).lattice else cls(density)
 
     def valleys(self, ends: Floats, finely: bool = False) -> Valleys:
         """Of segments given as (k, 2, d). The height is NaN where the rows nearby are too many."""
@@ -56,6 +59,11 @@ class GaussianSearch:
     def cross(self, ends: Floats, modes: Floats, log_levels: Floats) -> Crossed:
         """The ends climb to `modes`, which are known to be joined at `log_levels`."""
         return self._search(ends, modes, log_levels + self.log_normaliser + self.dropped, VALLEY_TOLERANCE)
+
+    def climb(self, starts: Floats, modes: Floats) -> tuple[Floats, Indices]:
+        """As `sides` and `reached`, for starts that each lie between two `modes`."""
+        settings = self.dropped, self.trust, self.most_rows
+        return compiled.climb_sides(self.kdtree, starts, modes, *settings)
 
     def _search(
         self, ends: Floats, modes: Floats | None, levels: Floats, tolerance: float

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastms._types import Floats
-from fastms.core import threads, tuning
+from fastms.core import compiled, threads, tuning
 from fastms.densities.standard import StandardDensity
 from fastms.engines.base import Local
 
@@ -44,7 +44,7 @@ def smooth_saddles(
         units = unit * scales
         if d <= tuning.SADDLE_HESSIAN_FEATURES:
             local = density.evaluate(trial, 2)
-            curvatures, axes = np.linalg.eigh(local.hessian)
+            curvatures, axes = _eigh(local.hessian)
             steps = _step(local, curvatures, axes, scales)
         else:
             local = density.evaluate(trial, 1)
@@ -70,6 +70,12 @@ def smooth_saddles(
     return found
 
 
+def _eigh(matrices: Floats) -> tuple[Floats, Floats]:
+    if matrices.shape[1] <= compiled.EIGEN_FEATURES:
+        return compiled.small_eigen(np.ascontiguousarray(matrices))
+    return np.linalg.eigh(matrices)
+
+
 def _step(local: Local, curvatures: Floats, axes: Floats, scales: Floats) -> Floats:
     least = 1e-9 / scales[:, None] ** 2
     along = np.einsum("kij,ki->kj", axes, local.gradient) / np.maximum(np.abs(curvatures), least)
@@ -90,6 +96,6 @@ def _subspace_curvature(
     gradients = gradients.reshape(probes.shape) + (density.frame.lift(probes) - probes)
     images = (gradients - local.gradient[:, None]) / spans
     small = np.einsum("kai,kib->kab", images, basis)
-    curvatures, rotation = np.linalg.eigh((small + small.swapaxes(1, 2)) / 2)
+    curvatures, rotation = _eigh((small + small.swapaxes(1, 2)) / 2)
     axes = np.einsum("kia,kab->kib", basis, rotation)
     return curvatures, axes, np.einsum("kai,ka->ki", images, rotation[:, :, -1])

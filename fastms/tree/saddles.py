@@ -5,6 +5,9 @@ height is the crossing's lowest point, so it never overstates a saddle, and the 
 forest picks the best. A round refines the best crossings to saddles and climbs from both sides
 of each to learn what it joins. Where a plain crossing still beats every saddle, something was
 missed, often a mode that no point climbs to; the next round looks there more closely.
+
+Segments are refined together, each step being one batch of sums. Those of a Gaussian estimate go
+singly through compiled code where they can, and stop once they cannot beat the forest so far.
 """
 
 from typing import NamedTuple
@@ -90,11 +93,12 @@ class _Search:
         self.density, self.unit = density, density.detail
         self.kinked = density.smoothness == 0
         self.slack = 1e-8 if self.kinked else SLACK
-        self.gaussian = GaussianSearch.of(density)
+        self.gaussian = GaussianSearch.of(density, len(modes))
         self.modes = modes
         self._kdtree: compiled.KDTree | None = None  # of the modes
         gaps = norms(density.frame.span(modes[landmarks.basins], landmarks.points))
-        apart = gaps > BESIDE_MODE * self.unit * density.local_scale(landmarks.points)
+        apart = np.flatnonzero(gaps > BESIDE_MODE * self.unit * density.local_scale(landmarks.points))
+        apart = apart[np.argsort(landmarks.basins[apart], kind="stable")]  # neighbours together
         self.points = np.vstack([modes, landmarks.points[apart]])
         self.basins = np.append(np.arange(len(modes)), landmarks.basins[apart])
         none = np.empty((0, 2), np.int64)
@@ -113,13 +117,14 @@ class _Search:
         self, gaussian: GaussianSearch, segments: Indices, guesses: Floats | None
     ) -> Indices:
         """One forest of segments, then those that may beat it. Return those with too many rows."""
-        pairs, gain = self.basins[segments], GUESS_GAIN
+        pairs, gain, spares = self.basins[segments], GUESS_GAIN, np.arange(len(segments))
         if guesses is None:
             guesses, gain = gaussian.valleys(self.points[segments]).log_heights, SADDLE_GAIN
-        crowded = np.isnan(guesses)
-        first = highest_forest(pairs, guesses)
-        spares = np.arange(len(pairs)) if gain == GUESS_GAIN else highest_forests(pairs, guesses, self._n_forests())
+            spares = highest_forests(pairs, guesses, self._n_forests())
+        crowded, first = np.isnan(guesses), highest_forest(pairs, guesses)
         for rows in first, np.setdiff1d(spares, first, assume_unique=True):
+            if not len(rows):
+                break
             levels = joining_heights(self.edges.modes, self._least_heights(), pairs[rows])
             hopeful = guesses[rows] + gain > levels
             rows, levels = rows[hopeful], levels[hopeful]
@@ -133,24 +138,26 @@ class _Search:
         return self.edges.log_heights - VALLEY_TOLERANCE * (self.segments[:, 0] >= 0)
 
     def _add_crossed(self, segments: Indices, crossed: Crossed) -> None:
-        pairs, valleys, heights = self.basins[segments], crossed.valleys, crossed.log_heights
-        ends = np.take_along_axis(pairs, crossed.reached.clip(0), axis=1)
-        strayed = (crossed.reached < 0) & (heights > -np.inf)[:, None]
-        if strayed.any():
-            ends[strayed] = self._modes_at(crossed.sides[strayed])
-        rows = np.flatnonzero((heights > -np.inf) & (ends >= 0).all(axis=1))
-        edges = Saddles(ends[rows], crossed.saddles[rows], heights[rows])
-        self._add(edges, np.full_like(edges.modes, -1))
-        replaced = pair_keys(ends) == pair_keys(pairs)
-        replaced &= heights > valleys.log_heights - VALLEY_TOLERANCE
-        rows = np.flatnonzero((valleys.log_heights > -np.inf) & ~replaced)
-        self._add(Saddles(pairs[rows], *(part[rows] for part in valleys)), segments[rows])
+        pairs, valleys = self.basins[segments], crossed.valleys
+        rows = np.flatnonzero(crossed.log_heights > -np.inf)
+        sides = crossed.sides[rows].reshape(-1, self.density.d), crossed.reached[rows].ravel()
+        ends = self._arrivals(pairs[rows].repeat(2, axis=0), *sides).reshape(-1, 2)
+        heights = np.where((ends >= 0).all(axis=1), crossed.log_heights[rows], -np.inf)
+        self._add(Saddles(ends.clip(0), crossed.saddles[rows], heights), np.full_like(ends, -1))
+        # A crossing that led to a saddle between its own two basins is of no more use.
+        useful = valleys.log_heights > -np.inf
+        useful[rows] &= (pair_keys(ends) != pair_keys(pairs[rows])) | (
+            heights < valleys.log_heights[rows] - VALLEY_TOLERANCE
+        )
+        self._add(Saddles(pairs[useful], *(part[useful] for part in valleys)), segments[useful])
 
-    def _modes_at(self, ends: Floats) -> Indices:
-        """The modes of climbs that have mostly arrived."""
-        numbers, gaps = self._nearest_modes(ends)
-        if len(going := np.flatnonzero(gaps > AT_MODE * self.unit)):
-            numbers[going] = self._climb(ends[going])
+    def _arrivals(self, pairs: Indices, ends: Floats, reached: Indices) -> Indices:
+        """The modes of climbs that reached one of their pair, or else stopped at these ends."""
+        numbers = np.where(reached == 0, pairs[:, 0], pairs[:, 1])
+        if len(rows := np.flatnonzero(reached < 0)):
+            numbers[rows], gaps = self._nearest_modes(ends[rows])
+            if len(rows := rows[gaps > AT_MODE * self.unit]):
+                numbers[rows] = self._climb(ends[rows])
         return numbers
 
     def _n_forests(self) -> int:
@@ -205,7 +212,11 @@ class _Search:
         inner = frame.between(starts, frame.span(starts, ends), shares)[0]
         inner = inner.reshape(-1, self.density.d)
         # The ends climb again too: a shortcut may have mislabelled a point so near a boundary.
-        basins = self._climb(inner)
+        if self.gaussian:
+            pairs = self.basins[segments].repeat(PIECES + 1, axis=0)
+            basins = self._arrivals(pairs, *self.gaussian.climb(inner, self.modes[pairs]))
+        else:
+            basins = self._climb(inner)
         new_modes = np.arange(known, len(self.points))
         chain = self._add_points(inner, basins).reshape(len(unrefined), -1)
         pieces = np.column_stack([chain[:, :-1].ravel(), chain[:, 1:].ravel()])

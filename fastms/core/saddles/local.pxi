@@ -31,6 +31,32 @@ cdef struct LocalSum:
     double covariance[MOST_SADDLE_FEATURES * MOST_SADDLE_FEATURES]
 
 
+cdef int prepare_sums(LocalSum* local, KDTree sources, double dropped, Size most_rows) except -1:
+    """An empty copy, for each task to start from. `dropped` is the share of a reported sum."""
+    cdef Points* tree = &sources.tree
+    if tree.d > MOST_SADDLE_FEATURES or tree.shapes or not tree.sums or most_rows < 1:
+        raise ValueError("These sources have no local sums.")
+    sources.keep_columns()
+    keep_boxes(sources)
+    memset(local, 0, sizeof(LocalSum))
+    local.search, local.d = new_runs(tree, NULL), tree.d
+    local.most_rows = min(most_rows, tree.n)
+    local.stride = padded_stride(local.most_rows + SLACK)
+    local.heaviest, local.rough = sources.heaviest, dropped >= 1e-5
+    local.log_excess = log(tree.sums[tree.d]) - log(dropped)
+    return 0
+
+
+cdef bint find_room(LocalSum* local, Worker* worker) noexcept nogil:
+    cdef Size size = (local.d + 2) * local.stride
+    local.columns = <double*>reserve(
+        worker, FOR_TILE, 8 * (size + local.search.sources.n_nodes + 2)
+    )
+    if local.columns:
+        local.search.edges = <int64_t*>local.columns + size
+    return local.columns != NULL
+
+
 cdef inline Size copy_rows(LocalSum* local, Size d) noexcept nogil:
     """Copy the rows of the runs that lie within the radius, until they are too many."""
     cdef Runs* runs = &local.search
