@@ -14,8 +14,8 @@ from fastms.modes.graphs import highest_forest
 from fastms.selection import calibration as c
 from fastms.selection import chance
 from fastms.selection.layers import Layers, Modes, Part, Shape
+from fastms.selection.links import crossings
 from fastms.selection.partition import Partition, Request
-from fastms.tree.crossings import crossings
 from fastms.tree.landmarks import BasinPoints
 
 CELL_BUDGETS = 1500, 4000, np.inf  # of the finest layer, in each look at a part
@@ -122,8 +122,10 @@ class ScaleSpace(Layers):
         """A link between neighbouring clusters has the margin of the split that parted them."""
         if not labels.any():
             return Partition.of_one(len(labels))
+        numbers = self.near.numbers
+        near = np.column_stack([np.arange(len(labels)).repeat(numbers.shape[1]), numbers.ravel()])
         nodes, unit = BasinPoints(self.points, labels), np.median(self.radii)
-        pairs, guesses = crossings(nodes, self.near.numbers, -np.log(self.radii), unit)
+        pairs, guesses = crossings(nodes, near, -np.log(self.radii), unit)
         margins = np.full(len(pairs), np.nan)
         for parts, own in history:
             parted = np.isnan(margins) & (parts[pairs[:, 0]] != parts[pairs[:, 1]])

@@ -14,7 +14,8 @@ from fastms.tree.landmarks import BasinPoints
 
 NEIGHBOURS, NEIGHBOURING_MODES = 10, 3
 # Between this many groups of basins, bridges up to this many times the shortest are tried too.
-FEW_GROUPS, BRIDGE_STRETCH = 64, 2.0
+# A compact kernel's saddles depend less on the length.
+FEW_GROUPS, BRIDGE_STRETCH, COMPACT_STRETCH = 64, 2.0, 100.0
 SEGMENTS_A_PAIR = 4  # of basins
 APART = 1.0  # the least distance between their middles, in the density's detail
 MANY_MODES, GUESSED_FORESTS = 1000, 3
@@ -45,12 +46,16 @@ def candidate_pairs(
     # Among many modes, one that has found a few others needs no search of its own.
     lacking = np.flatnonzero(((near[:m] < m).sum(axis=1) <= NEIGHBOURING_MODES) | (m <= MANY_MODES))
     of_modes = neighbour_pairs(lacking, nearest_rows(points[:m], lacking), basins)
-    pairs = _distinct(np.vstack([_crossing_pairs(BasinPoints(points, basins), near), of_modes]))
+    stretch = BRIDGE_STRETCH if density.smoothness == np.inf else COMPACT_STRETCH
+    bridges = compiled.bridges(points, basins, near, FEW_GROUPS, stretch)
+    of_nodes = neighbour_pairs(np.arange(len(near)), near, basins)
+    pairs = _distinct(np.vstack([of_nodes, of_modes, bridges]))
 
     log_density = np.append(log_heights, np.zeros(len(points) - m))
     if len(used := m + np.flatnonzero(np.bincount(pairs.ravel())[m:])):
         log_density[used] = density.evaluate(standard[used], 0).log_density
-    guesses = _guess(points, pairs, log_density, density.detail * density.local_scale(standard))
+    units = density.detail * density.local_scale(standard)
+    guesses = guessed_heights(points, pairs, log_density, units)
     kept = pairs[:, 1] < m
     if len(others := np.flatnonzero(~kept)):
         kept[others[_best_apart(nodes, pairs[others], guesses[others], density)]] = True
@@ -59,22 +64,6 @@ def candidate_pairs(
         return pairs, None
     best = highest_forests(basins[pairs], guesses, GUESSED_FORESTS)
     return pairs[best], guesses[best]
-
-
-def crossings(
-    nodes: BasinPoints, near: Indices, log_density: Floats, unit: float | Floats
-) -> tuple[Indices, Floats]:
-    """Short pairs of nodes that connect all the basins, and a guess at the log height of each.
-
-    `near` holds each node's nearest neighbours, nearest first.
-    """
-    pairs = _distinct(_crossing_pairs(nodes, near))
-    return pairs, _guess(nodes.points, pairs, log_density, unit)
-
-
-def _crossing_pairs(nodes: BasinPoints, near: Indices) -> Indices:
-    bridges = compiled.bridges(*nodes, np.ascontiguousarray(near), FEW_GROUPS, BRIDGE_STRETCH)
-    return np.vstack([neighbour_pairs(np.arange(len(near)), near, nodes.basins), bridges])
 
 
 def _best_apart(
@@ -95,12 +84,18 @@ def _best_apart(
     return np.concatenate(kept)
 
 
-def _guess(points: Floats, pairs: Indices, log_density: Floats, unit: float | Floats) -> Floats:
+def guessed_heights(
+    points: Floats, pairs: Indices, log_density: Floats, unit: float | Floats
+) -> Floats:
     """The log density at the lower end, less its dip midway between two lone kernels."""
     (first, second), units = pairs.T, np.broadcast_to(unit, len(points))
-    spans = points.take(first, axis=0) - points.take(second, axis=0)
-    dips = np.einsum("ij,ij->i", spans, spans) / (2 * (units[first] + units[second]) ** 2)
+    dips = squared_lengths(points, pairs) / (2 * (units[first] + units[second]) ** 2)
     return np.minimum(log_density[first], log_density[second]) - dips
+
+
+def squared_lengths(points: Floats, pairs: Indices) -> Floats:
+    spans = points.take(pairs[:, 0], axis=0) - points.take(pairs[:, 1], axis=0)
+    return np.einsum("ij,ij->i", spans, spans)
 
 
 def _distinct(pairs: Indices) -> Indices:

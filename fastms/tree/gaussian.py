@@ -17,8 +17,7 @@ from fastms.tree.valleys import Valleys
 MOST_COPIED_VALUES = 2**16  # beyond it, sums for many queries at once cost less
 # The cost of copies grows with the rows, and that of a search on the lattice with the modes.
 LEAST_LATTICE_ROWS, ROWS_A_MODE = 2**14, 24
-# In log f: how closely a first look finds a valley, and how far above it its saddle may lie.
-VALLEY_TOLERANCE, SADDLE_GAIN = 0.05, 1.0
+VALLEY_TOLERANCE = 0.05  # in log f: how closely a first look finds a valley
 
 
 class Crossed(NamedTuple):
@@ -54,11 +53,15 @@ class GaussianSearch:
     def valleys(self, ends: Floats, finely: bool = False) -> Valleys:
         """Of segments given as (k, 2, d). The height is NaN where the rows nearby are too many."""
         tolerance = max(self.dropped / 20, 1e-9) if finely else VALLEY_TOLERANCE
-        return self._search(ends, None, np.full(len(ends), -np.inf), tolerance).valleys
+        return self._search(ends, None, np.full(len(ends), -np.inf), 0, tolerance).valleys
 
-    def cross(self, ends: Floats, modes: Floats, log_levels: Floats) -> Crossed:
-        """The ends climb to `modes`, which are known to be joined at `log_levels`."""
-        return self._search(ends, modes, log_levels + self.log_normaliser + self.dropped, VALLEY_TOLERANCE)
+    def cross(self, ends: Floats, modes: Floats, log_levels: Floats, gain: float) -> Crossed:
+        """The ends climb to `modes`, which are known to be joined at `log_levels`.
+
+        A valley that is over `gain` below its level is not refined.
+        """
+        levels = log_levels + self.log_normaliser + self.dropped  # so no saddle counts twice
+        return self._search(ends, modes, levels, gain, VALLEY_TOLERANCE)
 
     def climb(self, starts: Floats, modes: Floats) -> tuple[Floats, Indices]:
         """As `sides` and `reached`, for starts that each lie between two `modes`."""
@@ -66,9 +69,9 @@ class GaussianSearch:
         return compiled.climb_sides(self.kdtree, starts, modes, *settings)
 
     def _search(
-        self, ends: Floats, modes: Floats | None, levels: Floats, tolerance: float
+        self, ends: Floats, modes: Floats | None, levels: Floats, gain: float, tolerance: float
     ) -> Crossed:
-        settings = SADDLE_GAIN, tolerance, self.dropped, self.trust, self.most_rows
+        settings = gain, tolerance, self.dropped, self.trust, self.most_rows
         points, logs, reached = compiled.cross_segments(self.kdtree, ends, modes, levels, *settings)
         logs -= self.log_normaliser
         valleys = Valleys(points[:, 0], logs[:, 0])

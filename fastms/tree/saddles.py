@@ -20,9 +20,15 @@ from fastms.data.source import joined
 from fastms.densities.standard import StandardDensity, norms
 from fastms.modes import find_basins
 from fastms.modes.candidates import SAME_MODE
-from fastms.modes.graphs import best_of_each, highest_forest, highest_forests, joining_heights, pair_keys
+from fastms.modes.graphs import (
+    best_of_each,
+    highest_forest,
+    highest_forests,
+    joining_heights,
+    pair_keys,
+)
 from fastms.tree.crossings import candidate_pairs, nearest_rows, neighbour_pairs
-from fastms.tree.gaussian import SADDLE_GAIN, VALLEY_TOLERANCE, Crossed, GaussianSearch
+from fastms.tree.gaussian import VALLEY_TOLERANCE, Crossed, GaussianSearch
 from fastms.tree.kinks import kink_saddles
 from fastms.tree.landmarks import BasinPoints
 from fastms.tree.newton import Refined, smooth_saddles
@@ -33,7 +39,7 @@ PIECES = 6
 FIRST_SAMPLES, FINE_SAMPLES = 24, 200
 # How closely the log height of a crossing is known: a saddle lower by less is as good.
 SLACK = 2e-4
-GUESS_GAIN = 2.0  # how far above a guess at its log height a saddle may lie
+GUESS_GAIN = 2.0  # among many modes: how far above a guess or a valley a log saddle height may lie
 # In the density's detail. A landmark this near its mode adds nothing, and a climb has arrived.
 BESIDE_MODE, AT_MODE = 0.25, 0.02
 
@@ -97,7 +103,8 @@ class _Search:
         self.modes = modes
         self._kdtree: compiled.KDTree | None = None  # of the modes
         gaps = norms(density.frame.span(modes[landmarks.basins], landmarks.points))
-        apart = np.flatnonzero(gaps > BESIDE_MODE * self.unit * density.local_scale(landmarks.points))
+        units = self.unit * density.local_scale(landmarks.points)
+        apart = np.flatnonzero(gaps > BESIDE_MODE * units)
         apart = apart[np.argsort(landmarks.basins[apart], kind="stable")]  # neighbours together
         self.points = np.vstack([modes, landmarks.points[apart]])
         self.basins = np.append(np.arange(len(modes)), landmarks.basins[apart])
@@ -119,7 +126,7 @@ class _Search:
         """One forest of segments, then those that may beat it. Return those with too many rows."""
         pairs, gain, spares = self.basins[segments], GUESS_GAIN, np.arange(len(segments))
         if guesses is None:
-            guesses, gain = gaussian.valleys(self.points[segments]).log_heights, SADDLE_GAIN
+            guesses, gain = gaussian.valleys(self.points[segments]).log_heights, np.inf
             spares = highest_forests(pairs, guesses, self._n_forests())
         crowded, first = np.isnan(guesses), highest_forest(pairs, guesses)
         for rows in first, np.setdiff1d(spares, first, assume_unique=True):
@@ -128,7 +135,8 @@ class _Search:
             levels = joining_heights(self.edges.modes, self._least_heights(), pairs[rows])
             hopeful = guesses[rows] + gain > levels
             rows, levels = rows[hopeful], levels[hopeful]
-            crossed = gaussian.cross(self.points[segments[rows]], self.modes[pairs[rows]], levels)
+            ends, modes = self.points[segments[rows]], self.modes[pairs[rows]]
+            crossed = gaussian.cross(ends, modes, levels, gain)
             crowded[rows] = np.isnan(crossed.valleys.log_heights)
             self._add_crossed(segments[rows], crossed)
         return segments[crowded]

@@ -17,6 +17,7 @@ cdef struct Valley:
     double start[MOST_SADDLE_FEATURES]
     double direction[MOST_SADDLE_FEATURES]
     double tolerance
+    double rounding  # of a point on the segment
     double enough  # once a sample is lower, the search ends
     bint reported
     Size n_samples
@@ -50,6 +51,8 @@ cdef void search_between(Valley* valley, LineSample left, LineSample right) noex
     cdef double step = left.value - right.value + (right.slope + width / 2) * width
     step /= right.slope - left.slope + width
     cdef double bound = left.value + (left.slope - step / 2) * step
+    # Between very distant rows, the rounding of a point matters more than the tolerance.
+    bound += valley.rounding * (fabs(left.slope) + fabs(right.slope))
     if not (0 < step < width and bound < valley.lowest.value - valley.tolerance):
         return
     if valley.lowest.value < valley.enough or valley.n_samples >= MOST_VALLEY_SAMPLES:
@@ -79,6 +82,7 @@ cdef void find_valley(
     for k in range(d):
         valley.start[k], valley.direction[k] = start[k], (end[k] - start[k]) / max(length, 1e-300)
     place_on_segment(&middle[0], valley, length / 2)
+    valley.rounding = 2e-15 * (sqrt(dot(start, start, d)) + length)
     local.crowded, valley.n_samples, valley.reported = False, 0, tolerance < ROUGH_VALLEY
     valley.lowest, local.n = LineSample(0, INFINITY, 0), 0
     # The floor holds if the ends are rows, as they mostly are. Each sum checks.
