@@ -135,10 +135,12 @@ class _Search:
             levels = joining_heights(self.edges.modes, self._least_heights(), pairs[rows])
             hopeful = guesses[rows] + gain > levels
             rows, levels = rows[hopeful], levels[hopeful]
-            ends, modes = self.points[segments[rows]], self.modes[pairs[rows]]
-            crossed = gaussian.cross(ends, modes, levels, gain)
-            crowded[rows] = np.isnan(crossed.valleys.log_heights)
-            self._add_crossed(segments[rows], crossed)
+            for batch in self._batches(len(rows), tuning.BATCH_VALUES // 8):
+                chosen = rows[batch]
+                ends, modes = self.points[segments[chosen]], self.modes[pairs[chosen]]
+                crossed = gaussian.cross(ends, modes, levels[batch], gain)
+                crowded[chosen] = np.isnan(crossed.valleys.log_heights)
+                self._add_crossed(segments[chosen], crossed)
         return segments[crowded]
 
     def _least_heights(self) -> Floats:
@@ -244,8 +246,8 @@ class _Search:
         handicap = self.slack * (self.segments[:, 0] >= 0)
         return highest_forest(self.edges.modes, self.edges.log_heights - handicap)
 
-    def _batches(self, count: int) -> list[Indices]:
-        return np.array_split(np.arange(count), 1 + count * self.density.d // tuning.SADDLE_VALUES)
+    def _batches(self, count: int, values: int = tuning.SADDLE_VALUES) -> list[Indices]:
+        return np.array_split(np.arange(count), 1 + count * self.density.d // values)
 
     def _valleys(self, segments: Indices, spacing: float, tolerance: float, most: int) -> Valleys:
         starts, ends = self.points[segments.T]

@@ -59,12 +59,11 @@ def test_saddles_are_stationary_and_their_sides_climb_as_plain_mean_shift_does(d
         variances, axes = np.linalg.eigh((gaps.T * shares) @ gaps)
         assert np.abs(shares @ gaps).max() < 1e-7
         assert (variances > 1).sum() == 1
-        to_modes = np.linalg.norm(peaks[pairs[row]] - points[row, 1], axis=1)
-        offset = min(0.25, (variances[-1] - 1) / 2, to_modes.min() / 3)
-        starts = points[row, 1] + np.outer([-offset, offset], axes[:, -1])
+        starts = points[row, 1] + np.outer([-0.01, 0.01], axes[:, -1])
         expected = reference.climb(X, starts, 1.0, weights=weights)
         ours = np.where(reached[row, :, None] < 0, points[row, 2:], peaks[pairs[row]][reached[row]])
-        assert cdist(expected, ours).min(axis=1).max() < 0.2
+        ours = reference.climb(X, ours, 1.0, weights=weights)
+        assert cdist(expected, ours).min(axis=1).max() < 1e-3
 
 
 def test_a_saddle_below_its_level_is_dropped_and_a_crowded_segment_is_marked():

@@ -7,7 +7,7 @@
 
 cdef enum:
     MOST_SADDLE_FEATURES = 32  # the second moments, one vector each, are kept on the stack
-    MOST_SECOND_MOMENTS = 16 * 33
+    MOST_SECOND_MOMENTS = 16 * 33  # the lower triangle at that size
     USUAL_ROWS = 64  # in a copy, until one shows that there are more
     SPARSE_COPY = 16  # rows searched for each one kept, from which a second copy does not pay
 
@@ -21,7 +21,7 @@ cdef struct LocalSum:
     double centre[MOST_SADDLE_FEATURES]
     double radius, heaviest
     double log_excess  # log of all the mass, over the share that a reported sum may drop
-    double log_rough_excess  # the same for a search, with the copy's mass for that just beyond it
+    double log_rough_excess  # the same for a search
     bint rough  # whether exponentials may be off by 2e-7
     bint sparse  # whether the last wide copy cost more to find than to sum
     bint crowded  # a copy found no room, and nothing since then is valid

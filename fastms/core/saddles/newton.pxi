@@ -9,7 +9,8 @@ cdef enum:
     MOST_NEWTON_STEPS = 60
     MOST_POWER_STEPS = 16
 
-# In bandwidths. The last step is taken too, and leaves about the square of its length.
+# In bandwidths, for a reported saddle and for a search. The last step is taken too, and leaves an
+# error of about its square.
 cdef double LAST_NEWTON_STEP = 1e-5, LAST_ROUGH_STEP = 0.05
 cdef double NEWTON_STALL = 1e-4  # steps this short that no longer shrink are rounding noise
 

@@ -20,7 +20,7 @@ cdef Size climb_side(
     LocalSum* local, double* point, const double* modes, double trust
 ) noexcept nogil:
     """Climb until one of the two modes captures the point, and return which. Otherwise -1."""
-    cdef double[MOST_SADDLE_FEATURES + 4] memory
+    cdef double[2 * MOST_SADDLE_FEATURES] memory  # a shift, then a `History`
     cdef double[MOST_SADDLE_FEATURES] stepped
     cdef Size k, side, _, d = local.d
     cdef AdvanceJob step
@@ -31,8 +31,9 @@ cdef Size climb_side(
     step.points, step.memory, step.shifts = point, &memory[0], &local.shift[0]
     step.log_heights, step.rate_bounds, step.d = &local.log_sum, &local.scatter, d
     step.trust, step.tolerance, step.stall = trust, SIDE_TOLERANCE, 1e-6
-    memset(&memory[0], 0, 8 * d)
-    (<History*>&memory[d])[0] = History(0, -INFINITY, 1, 1)
+    memset(&memory[0], 0, 8 * d + sizeof(History))
+    cdef History* history = <History*>&memory[d]
+    history.log_height, history.damping, history.rate = -INFINITY, 1, 1
     for _ in range(MOST_SIDE_STEPS):
         curved = pace == SLOW and d <= MOST_JACOBIAN_FEATURES
         if pace == ARRIVED or not sum_at(local, point, curved, False):

@@ -7,7 +7,7 @@
 cdef enum:
     MOST_VALLEY_SAMPLES = 400  # a level stretch needs many, and has no deeper valley to find
 
-cdef double ROUGH_VALLEY = 0.01
+cdef double ROUGH_VALLEY = 0.01  # a valley that is sought more closely is reported
 
 cdef struct LineSample:
     double at, value, slope  # the distance from the start, and the log sum with its derivative
@@ -19,7 +19,7 @@ cdef struct Valley:
     double tolerance
     double rounding  # of a point on the segment
     double enough  # once a sample is lower, the search ends
-    bint reported
+    bint reported  # as in `sum_at`
     Size n_samples
     LineSample lowest
 

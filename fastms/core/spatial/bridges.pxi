@@ -2,7 +2,7 @@
 #
 # A point's nearest outsider is the first of its neighbours in another group. Only a point whose
 # neighbours have all joined it searches the tree, and only if it may beat its group's closest pair.
-# Requires: base, kdtree, boxes, labelled
+# Requires: base, kdtree, labelled
 
 cdef struct Outsider:
     Size row  # -1 if it is not known
@@ -18,7 +18,7 @@ cdef struct BridgeJob:
     Outsider* outsiders
     uint8_t* searched  # whether this round's search found the outsider
     Size k
-    double stretch2
+    double stretch2  # of a reach, beyond the nearest outsider so far
 
 
 cdef inline void search_outsider(BridgeJob* job, Size i, double reach2) noexcept nogil:
@@ -93,7 +93,7 @@ def bridges(
     Size few_groups,
     double stretch,
 ):
-    """Pairs of points that, with each point's `near` ones, hold the shortest way to join all labels.
+    """Pairs of points that, with the `near` ones, hold the shortest way to join all the labels.
 
     Once `few_groups` are left, they hold every point's nearest outsider up to `stretch` times as
     far as its group's nearest.
@@ -101,7 +101,7 @@ def bridges(
     cdef Size i, row, group, n = points.shape[0], d = points.shape[1]
     if labels.shape[0] != n or near.shape[0] != n:
         raise ValueError("The labels and the neighbours do not match the points.")
-    if np.min(labels, initial=0) < 0 or not 0 <= np.min(near, initial=0) <= np.max(near, initial=0) < n:
+    if min(np.min(labels, initial=0), np.min(near, initial=0)) < 0 or np.max(near, initial=0) >= n:
         raise ValueError("A label is negative, or a neighbour does not exist.")
     cdef LabelledPoints labelled = LabelledPoints(points, labels)
     cdef Points* tree = &labelled.points.tree
