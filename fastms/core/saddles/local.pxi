@@ -57,7 +57,7 @@ cdef bint find_room(LocalSum* local, Worker* worker) noexcept nogil:
     return local.columns != NULL
 
 
-cdef inline Size copy_rows(LocalSum* local, Size d) noexcept nogil:
+cdef inline Size copy_within(LocalSum* local, Size d) noexcept nogil:
     """Copy the rows of the runs that lie within the radius, until they are too many."""
     cdef Runs* runs = &local.search
     cdef const double* columns = runs.sources.columns
@@ -87,13 +87,13 @@ cdef void copy_around(LocalSum* local, const double* point, double radius) noexc
     memcpy(&local.centre[0], point, 8 * d)
     find_runs(&local.search, point, radius)
     if d == 2:
-        count = copy_rows(local, 2)
+        count = copy_within(local, 2)
     elif d == 3:
-        count = copy_rows(local, 3)
+        count = copy_within(local, 3)
     elif d == 5:
-        count = copy_rows(local, 5)
+        count = copy_within(local, 5)
     else:
-        count = copy_rows(local, d)
+        count = copy_within(local, d)
     local.crowded |= count > local.most_rows
     local.n, local.radius = 0 if local.crowded else count, radius
     for k in range(d + 1):  # the last vector is filled with weightless copies of the first row
@@ -103,7 +103,7 @@ cdef void copy_around(LocalSum* local, const double* point, double radius) noexc
         )
 
 
-cdef inline double reach_for(double log_excess, double log_floor) noexcept nogil:
+cdef inline double reach_of_sum(double log_excess, double log_floor) noexcept nogil:
     return sqrt(2 * max(log_excess - log_floor, 0.0)) * (1 + MARGIN)
 
 
@@ -180,10 +180,10 @@ cdef void copy_for(
     LocalSum* local, const double* point, double log_floor, double travel, bint reported
 ) noexcept nogil:
     """A narrow copy serves a search. A wide one also serves reported sums, and climbs this long."""
-    cdef double radius = reach_for(rough_excess(local, max(local.n, USUAL_ROWS)), log_floor)
+    cdef double radius = reach_of_sum(rough_excess(local, max(local.n, USUAL_ROWS)), log_floor)
     if reported or local.sparse:
-        travel += reach_for(rough_excess(local, USUAL_ROWS), 0) if travel else 0
-        radius = reach_for(local.log_excess, log_floor)
+        travel += reach_of_sum(rough_excess(local, USUAL_ROWS), 0) if travel else 0
+        radius = reach_of_sum(local.log_excess, log_floor)
         copy_around(local, point, max(radius + SADDLE_MARGIN, travel))
         local.sparse = SPARSE_COPY * local.n < local.search.size
     else:
