@@ -9,6 +9,7 @@ from fastms._types import Floats, Indices, Mask
 JACOBIAN_FEATURES: int
 NEIGHBOURHOOD_FEATURES: int
 EIGEN_FEATURES: int
+SADDLE_FEATURES: int
 BRICK_CELLS: int
 BRICK_SIDE: int
 CELLS_PER_BANDWIDTH: int
@@ -74,6 +75,24 @@ def smooth_sums(
 ) -> tuple[Floats, Floats, Floats]: ...
 def gaussian_floors(sources: KDTree, queries: Floats) -> Floats: ...
 def nearest(sources: KDTree, queries: Floats, within: float = ...) -> tuple[Indices, Floats]: ...
+def joining_rows(pairs: Indices, queries: Indices, n: int) -> Indices: ...
+def bridges(
+    points: Floats, labels: Indices, near: Indices, few_groups: int, stretch: float
+) -> Indices: ...
+def cross_segments(
+    sources: KDTree,
+    ends: Floats,
+    modes: Floats | None,
+    levels: Floats,
+    gain: float,
+    tolerance: float,
+    dropped: float,
+    trust: float,
+    most_rows: int,
+) -> tuple[Floats, Floats, Indices]: ...
+def climb_sides(
+    sources: KDTree, starts: Floats, modes: Floats, dropped: float, trust: float, most_rows: int
+) -> tuple[Floats, Indices]: ...
 def neighbours(sources: KDTree, queries: Floats, count: int) -> tuple[Indices, Floats]: ...
 def crowded_sums(
     sources: KDTree, queries: Floats, power: int, order: int

@@ -91,6 +91,11 @@ MANY_BLURRED = 2**15  # from here on, points merge by grid cells
 # Beyond these dimensions, Hessians are measured along a few directions only.
 SADDLE_HESSIAN_FEATURES, FLOW_HESSIAN_FEATURES = 12, 16
 
+# Saddles are sought on a copy of the rows nearby. Beyond this size, batches of sums cost less.
+MOST_COPIED_VALUES = 2**16
+# The cost of copies grows with the rows, and that of a search on the lattice with the modes.
+LEAST_LATTICE_ROWS, ROWS_A_MODE = 2**14, 24
+
 # The default rule. It takes every distinct row up to the first number, and otherwise a sample. That
 # grows while it has too few landmarks for each cluster that it shows.
 WHOLE_ROWS, LANDMARKS = 12_000, 6000

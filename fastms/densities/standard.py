@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastms._types import Floats, Mask
+from fastms.core import compiled, threads
 from fastms.data.sample import Sample
 from fastms.densities.frame import Frame
 from fastms.engines.base import Engine, Local
@@ -93,3 +94,11 @@ def dots(a: Floats, b: Floats) -> Floats:
 
 def norms(vectors: Floats) -> Floats:
     return np.sqrt(dots(vectors, vectors))
+
+
+def eigen(matrices: Floats) -> tuple[Floats, Floats]:
+    """Of symmetric matrices: the eigenvalues, rising, and the eigenvectors as columns."""
+    if matrices.ndim == 3 and matrices.shape[1] <= compiled.EIGEN_FEATURES:
+        return compiled.small_eigen(np.ascontiguousarray(matrices))
+    with threads.serial_blas():
+        return np.linalg.eigh(matrices)

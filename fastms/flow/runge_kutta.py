@@ -11,9 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastms._types import Floats, Mask
-from fastms.densities.standard import dots
+from fastms.densities.standard import dots, eigen
 from fastms.engines.base import Local
-from fastms.flow.arrays import eigen
 from fastms.flow.rescaled import Rescaled
 
 EXPLICIT_STAGES = (

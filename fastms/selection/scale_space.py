@@ -13,10 +13,10 @@ from fastms.core import tuning
 from fastms.modes.graphs import highest_forest
 from fastms.selection import calibration as c
 from fastms.selection import chance
+from fastms.selection.bridges import linking_pairs
 from fastms.selection.layers import Layers, Modes, Part, Shape
 from fastms.selection.linked import LinkedClusters, Request
-from fastms.tree.crossings import crossings
-from fastms.tree.landmarks import Landmarks
+from fastms.tree.landmarks import BasinPoints
 
 CELL_BUDGETS = 1500, 4000, np.inf  # of the finest layer, in each look at a part
 LEAST_FORCED_SHARE = 0.1  # of a part, beside its largest piece, in a split that `n_clusters` forces
@@ -127,8 +127,8 @@ class ScaleSpace(Layers):
             return LinkedClusters.of_one(len(labels))
         numbers = self.near.numbers
         near = np.column_stack([np.arange(len(labels)).repeat(numbers.shape[1]), numbers.ravel()])
-        nodes, unit = Landmarks(self.points, labels), np.median(self.radii)
-        pairs, guesses = crossings(nodes, near, -np.log(self.radii), unit)
+        nodes, unit = BasinPoints(self.points, labels), np.median(self.radii)
+        pairs, guesses = linking_pairs(nodes, near, -np.log(self.radii), unit)
         margins = np.full(len(pairs), np.nan)
         for parts, own in history:
             parted = np.isnan(margins) & (parts[pairs[:, 0]] != parts[pairs[:, 1]])

@@ -12,7 +12,7 @@ import numpy as np
 
 from fastms._types import Floats
 from fastms.core import threads, tuning
-from fastms.densities.standard import StandardDensity
+from fastms.densities.standard import StandardDensity, eigen
 from fastms.engines.base import Local
 
 MOST_STEPS = 60
@@ -44,7 +44,7 @@ def smooth_saddles(
         units = unit * scales
         if d <= tuning.SADDLE_HESSIAN_FEATURES:
             local = density.evaluate(trial, 2)
-            curvatures, axes = np.linalg.eigh(local.hessian)
+            curvatures, axes = eigen(local.hessian)
             steps = _step(local, curvatures, axes, scales)
         else:
             local = density.evaluate(trial, 1)
@@ -90,6 +90,6 @@ def _subspace_curvature(
     gradients = gradients.reshape(probes.shape) + (density.frame.lift(probes) - probes)
     images = (gradients - local.gradient[:, None]) / spans
     small = np.einsum("kai,kib->kab", images, basis)
-    curvatures, rotation = np.linalg.eigh((small + small.swapaxes(1, 2)) / 2)
+    curvatures, rotation = eigen((small + small.swapaxes(1, 2)) / 2)
     axes = np.einsum("kia,kab->kib", basis, rotation)
     return curvatures, axes, np.einsum("kai,ka->ki", images, rotation[:, :, -1])

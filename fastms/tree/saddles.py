@@ -5,6 +5,9 @@ height is the crossing's lowest point, so it never overstates a saddle, and the 
 forest picks the best. A round refines the best crossings to saddles and climbs from both sides
 of each to learn what it joins. Where a plain crossing still beats every saddle, something was
 missed, often a mode that no point climbs to; the next round looks there more closely.
+
+Segments are refined together, each step being one batch of sums. Those of a Gaussian estimate go
+singly through compiled code where they can, and stop once they cannot beat the forest so far.
 """
 
 from typing import NamedTuple
@@ -14,13 +17,20 @@ import numpy as np
 from fastms._types import Floats, Indices
 from fastms.core import compiled, tuning
 from fastms.data.source import joined
-from fastms.densities.standard import StandardDensity
+from fastms.densities.standard import StandardDensity, norms
 from fastms.modes import find_basins
 from fastms.modes.candidates import SAME_MODE
-from fastms.modes.graphs import best_of_each, highest_forest, highest_forests
-from fastms.tree.crossings import candidate_pairs, nearest_pairs
+from fastms.modes.graphs import (
+    best_of_each,
+    highest_forest,
+    highest_forests,
+    joining_heights,
+    pair_keys,
+)
+from fastms.tree.crossings import candidate_pairs, nearest_rows, neighbour_pairs
+from fastms.tree.gaussian import VALLEY_TOLERANCE, Crossed, GaussianSearch
 from fastms.tree.kinks import kink_saddles
-from fastms.tree.landmarks import Landmarks
+from fastms.tree.landmarks import BasinPoints
 from fastms.tree.newton import Refined, smooth_saddles
 from fastms.tree.valleys import Valleys, lowest_points
 
@@ -29,6 +39,9 @@ PIECES = 6
 FIRST_SAMPLES, FINE_SAMPLES = 24, 200
 # How closely the log height of a crossing is known: a saddle lower by less is as good.
 SLACK = 2e-4
+GUESS_GAIN = 2.0  # among many modes: how far above a guess or a valley a log saddle height may lie
+# In the density's detail. A landmark this near its mode adds nothing, and a climb has arrived.
+BESIDE_MODE, AT_MODE = 0.25, 0.02
 
 
 class Saddles(NamedTuple):
@@ -37,12 +50,14 @@ class Saddles(NamedTuple):
     log_heights: Floats  # (k,)
 
 
-def highest_saddles(density: StandardDensity, modes: Floats, landmarks: Landmarks) -> Saddles:
+def highest_saddles(
+    density: StandardDensity, modes: Floats, log_heights: Floats, landmarks: BasinPoints
+) -> Saddles:
     """A maximum spanning forest on the modes, highest saddle first."""
     if (rough := density.rough()) is density:
-        return _search(density, modes, landmarks)
+        return _search(density, modes, log_heights, landmarks)
     # The search uses unchecked sums, which are cheap. One checked sum then corrects each height.
-    found = _search(rough, modes, landmarks)
+    found = _search(rough, modes, log_heights, landmarks)
     right, roughly = (each.evaluate(found.points, 0).log_density for each in (density, rough))
     return _highest_first(found._replace(log_heights=found.log_heights + (right - roughly)))
 
@@ -52,50 +67,115 @@ def _highest_first(saddles: Saddles) -> Saddles:
     return Saddles._make(part[order] for part in saddles)
 
 
-def _search(density: StandardDensity, modes: Floats, landmarks: Landmarks) -> Saddles:
+def _search(
+    density: StandardDensity, modes: Floats, log_heights: Floats, landmarks: BasinPoints
+) -> Saddles:
     m, d = modes.shape
     if m < 2:
         return Saddles(np.empty((0, 2), np.int64), np.empty((0, d)), np.empty(0))
     if reduced := density.reduced:
         inside = landmarks._replace(points=reduced.project(landmarks.points))
-        saddles = _search(reduced.density, reduced.project(modes), inside)
+        modes = reduced.project(modes)
+        log_heights = reduced.density.evaluate(modes, 0).log_density
+        saddles = _search(reduced.density, modes, log_heights, inside)
         return _highest_first(Saddles(saddles.modes, *reduced.lift(saddles.points)))
     search = _Search(density, modes, landmarks)
-    log_density = density.evaluate(search.points, 0).log_density
-    nodes = Landmarks(search.points, search.basins)
-    segments = candidate_pairs(nodes, m, log_density, density)
+    nodes = BasinPoints(search.points, search.basins)
+    segments, guesses = candidate_pairs(nodes, log_heights, density)
     for rounds_left in reversed(range(ROUNDS)):
         known = len(search.points)
-        search.refine(segments)
+        search.refine(segments, guesses)
         unrefined = search.unrefined_edges()
         if not len(unrefined) or not rounds_left:
             break
-        segments = search.subdivide(unrefined, known)
+        segments, guesses = search.subdivide(unrefined, known), None
     return search.forest()
 
 
 class _Search:
     """The points whose basins are known, and the edges found so far."""
 
-    def __init__(self, density: StandardDensity, modes: Floats, landmarks: Landmarks) -> None:
+    def __init__(self, density: StandardDensity, modes: Floats, landmarks: BasinPoints) -> None:
         self.density, self.unit = density, density.detail
         self.kinked = density.smoothness == 0
         self.slack = 1e-8 if self.kinked else SLACK
+        self.gaussian = GaussianSearch.of(density, len(modes))
         self.modes = modes
-        self.points = np.vstack([modes, landmarks.points])
-        self.basins = np.append(np.arange(len(modes)), landmarks.basins)
+        self._kdtree: compiled.KDTree | None = None  # of the modes
+        gaps = norms(density.frame.span(modes[landmarks.basins], landmarks.points))
+        units = self.unit * density.local_scale(landmarks.points)
+        apart = np.flatnonzero(gaps > BESIDE_MODE * units)
+        apart = apart[np.argsort(landmarks.basins[apart], kind="stable")]  # neighbours together
+        self.points = np.vstack([modes, landmarks.points[apart]])
+        self.basins = np.append(np.arange(len(modes)), landmarks.basins[apart])
         none = np.empty((0, 2), np.int64)
         self.edges = Saddles(none, np.empty((0, modes.shape[1])), np.empty(0))
         self.segments = none  # for each edge, the rows of `points` it crosses, or −1 at a saddle
         self.sure = np.empty(0, bool)  # for each edge, whether its segment was sampled finely
 
-    def refine(self, segments: Indices) -> None:
+    def refine(self, segments: Indices, guesses: Floats | None) -> None:
         """Add the best of these crossings, and the saddles that they lead to."""
-        if not len(segments):
-            return
+        if self.gaussian and len(segments):
+            segments = self._refine_singly(self.gaussian, segments, guesses)
+        if len(segments):
+            self._refine_together(segments)
+
+    def _refine_singly(
+        self, gaussian: GaussianSearch, segments: Indices, guesses: Floats | None
+    ) -> Indices:
+        """One forest of segments, then those that may beat it. Return those with too many rows."""
+        pairs, gain, spares = self.basins[segments], GUESS_GAIN, np.arange(len(segments))
+        if guesses is None:
+            guesses, gain = gaussian.valleys(self.points[segments]).log_heights, np.inf
+            spares = highest_forests(pairs, guesses, self._n_forests())
+        crowded, first = np.isnan(guesses), highest_forest(pairs, guesses)
+        for rows in first, np.setdiff1d(spares, first, assume_unique=True):
+            if not len(rows):
+                break
+            levels = joining_heights(self.edges.modes, self._least_heights(), pairs[rows])
+            hopeful = guesses[rows] + gain > levels
+            rows, levels = rows[hopeful], levels[hopeful]
+            for batch in self._batches(len(rows), tuning.BATCH_VALUES // 8):
+                chosen = rows[batch]
+                ends, modes = self.points[segments[chosen]], self.modes[pairs[chosen]]
+                crossed = gaussian.cross(ends, modes, levels[batch], gain)
+                crowded[chosen] = np.isnan(crossed.valleys.log_heights)
+                self._add_crossed(segments[chosen], crossed)
+        return segments[crowded]
+
+    def _least_heights(self) -> Floats:
+        """Of the edges, as a first look at a crossing may overstate it."""
+        return self.edges.log_heights - VALLEY_TOLERANCE * (self.segments[:, 0] >= 0)
+
+    def _add_crossed(self, segments: Indices, crossed: Crossed) -> None:
+        pairs, valleys = self.basins[segments], crossed.valleys
+        rows = np.flatnonzero(crossed.log_heights > -np.inf)
+        sides = crossed.sides[rows].reshape(-1, self.density.d), crossed.reached[rows].ravel()
+        ends = self._arrivals(pairs[rows].repeat(2, axis=0), *sides).reshape(-1, 2)
+        heights = np.where((ends >= 0).all(axis=1), crossed.log_heights[rows], -np.inf)
+        self._add(Saddles(ends.clip(0), crossed.saddles[rows], heights), np.full_like(ends, -1))
+        # A crossing that led to a saddle between its own two basins is of no more use.
+        useful = valleys.log_heights > -np.inf
+        useful[rows] &= (pair_keys(ends) != pair_keys(pairs[rows])) | (
+            heights < valleys.log_heights[rows] - VALLEY_TOLERANCE
+        )
+        self._add(Saddles(pairs[useful], *(part[useful] for part in valleys)), segments[useful])
+
+    def _arrivals(self, pairs: Indices, ends: Floats, reached: Indices) -> Indices:
+        """The modes of climbs that reached one of their pair, or else stopped at these ends."""
+        numbers = np.where(reached == 0, pairs[:, 0], pairs[:, 1])
+        if len(rows := np.flatnonzero(reached < 0)):
+            numbers[rows], gaps = self._nearest_modes(ends[rows])
+            if len(rows := rows[gaps > AT_MODE * self.unit]):
+                numbers[rows] = self._climb(ends[rows])
+        return numbers
+
+    def _n_forests(self) -> int:
+        return int(np.clip(2000 // len(self.modes), 2, 5))
+
+    def _refine_together(self, segments: Indices) -> None:
         valleys = self._valleys(segments, self.unit, self.slack / 2, FIRST_SAMPLES)
-        spares = int(np.clip(2000 // len(self.modes), 2, 5))
-        best = highest_forests(self.basins[segments], valleys.log_heights, spares)
+        best = highest_forests(self.basins[segments], valleys.log_heights, self._n_forests())
         if not len(best):
             return
         segments, valleys = segments[best], Valleys(*(part[best] for part in valleys))
@@ -125,9 +205,14 @@ class _Search:
             unsure = unrefined[~self.sure[unrefined]]
             if not len(unsure):
                 return unrefined
-            valleys = self._valleys(self.segments[unsure], self.unit / 4, 1e-9, FINE_SAMPLES)
-            self.edges.points[unsure], self.edges.log_heights[unsure] = valleys
             self.sure[unsure] = True
+            if self.gaussian:
+                valleys = self.gaussian.valleys(self.points[self.segments[unsure]], finely=True)
+                self.edges.points[unsure], self.edges.log_heights[unsure] = valleys
+                unsure = unsure[np.isnan(valleys.log_heights)]
+            if len(unsure):
+                valleys = self._valleys(self.segments[unsure], self.unit / 4, 1e-9, FINE_SAMPLES)
+                self.edges.points[unsure], self.edges.log_heights[unsure] = valleys
 
     def subdivide(self, unrefined: Indices, known: int) -> Indices:
         """Segments along the pieces of these edges, and out of the modes found since `known`."""
@@ -137,15 +222,21 @@ class _Search:
         inner = frame.between(starts, frame.span(starts, ends), shares)[0]
         inner = inner.reshape(-1, self.density.d)
         # The ends climb again too: a shortcut may have mislabelled a point so near a boundary.
-        basins = self._climb(inner)
+        if self.gaussian:
+            pairs = self.basins[segments].repeat(PIECES + 1, axis=0)
+            basins = self._arrivals(pairs, *self.gaussian.climb(inner, self.modes[pairs]))
+        else:
+            basins = self._climb(inner)
         new_modes = np.arange(known, len(self.points))
         chain = self._add_points(inner, basins).reshape(len(unrefined), -1)
         pieces = np.column_stack([chain[:, :-1].ravel(), chain[:, 1:].ravel()])
         # The pieces are sampled more finely than the whole was, so they replace it.
         self.edges.log_heights[unrefined] = -np.inf
-        fresh = np.vstack([pieces, nearest_pairs(frame.embed(self.points), new_modes)])
-        ends = self.basins[fresh]
-        return fresh[(ends[:, 0] != ends[:, 1]) & (ends.min(axis=1) >= 0)]
+        if len(new_modes):
+            near = nearest_rows(frame.embed(self.points), new_modes)
+            pieces = np.vstack([pieces, neighbour_pairs(new_modes, near, self.basins)])
+        ends = self.basins[pieces]
+        return pieces[(ends[:, 0] != ends[:, 1]) & (ends.min(axis=1) >= 0)]
 
     def forest(self) -> Saddles:
         rows = self._forest_rows()
@@ -155,8 +246,8 @@ class _Search:
         handicap = self.slack * (self.segments[:, 0] >= 0)
         return highest_forest(self.edges.modes, self.edges.log_heights - handicap)
 
-    def _batches(self, count: int) -> list[Indices]:
-        return np.array_split(np.arange(count), 1 + count * self.density.d // tuning.SADDLE_VALUES)
+    def _batches(self, count: int, values: int = tuning.SADDLE_VALUES) -> list[Indices]:
+        return np.array_split(np.arange(count), 1 + count * self.density.d // values)
 
     def _valleys(self, segments: Indices, spacing: float, tolerance: float, most: int) -> Valleys:
         starts, ends = self.points[segments.T]
@@ -197,13 +288,14 @@ class _Search:
         numbers[known[known >= 0]] = nearby[known >= 0]
         new = np.flatnonzero(numbers[:-1] < 0)
         numbers[new] = len(self.modes) + np.arange(len(new))
-        self.modes = np.vstack([self.modes, found.modes[new]])
+        self.modes, self._kdtree = np.vstack([self.modes, found.modes[new]]), None
         self._add_points(found.modes[new], numbers[new])
         return numbers[unknown]
 
     def _nearest_modes(self, points: Floats) -> tuple[Indices, Floats]:
         embed = self.density.frame.embed
-        numbers, squared = compiled.nearest(compiled.KDTree(embed(self.modes)), embed(points))
+        self._kdtree = self._kdtree or compiled.KDTree(embed(self.modes), summed=False)
+        numbers, squared = compiled.nearest(self._kdtree, embed(points))
         return numbers, np.sqrt(squared)
 
     def _add_points(self, points: Floats, basins: Indices) -> Indices:

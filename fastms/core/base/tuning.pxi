@@ -6,6 +6,7 @@ cdef enum:
     MOST_ISOLATED_FEATURES = 8  # beyond it, one query's moments no longer fit in registers
     MOST_JACOBIAN_FEATURES = 12  # beyond it, squaring a Jacobian costs more than the steps it saves
     MOST_EIGEN_FEATURES = 5  # beyond it, LAPACK is about as fast as Jacobi's method
+    MOST_RANKED_FEATURES = 8  # beyond it, boxes prune too little to repay searching singly
     BLOCK = 64  # rows a pass of the tile: their distances to a panel stay in the first cache
     ROWS_AT_ONCE = 4  # with PANEL vectors each, their totals fill the registers
     BATCH = 64  # points placed on the lattice together, so that their loads overlap
@@ -30,6 +31,8 @@ cdef enum:
     LEAST_PANEL_QUERIES = 8  # fewer leave most lanes of a panel empty
     NODES_AT_THE_REACH = 20  # about so many nodes share the error allowed in a mean-shift step
     SEARCHED_PER_KEPT = 16  # rows, beyond which a neighbourhood is taken to be too large
+    USUAL_ROWS = 64  # in a copy near a saddle, until one shows that there are more
+    SPARSE_COPY = 16  # rows searched for each one kept, from which a second copy does not pay
     FEW_PAIRS = 256  # sources times neighbours, below which a tree of the queries does not pay
     # The cost of a query searched singly, in sources of a panel: to start, and for each source.
     SINGLE_START = 800
@@ -46,6 +49,7 @@ cdef double STEP_TOLERANCE = 1e-3  # sums this rough serve only for steps, and m
 cdef double LEAST_UNSCALED_LOG_SUM = -100  # below it, Gaussian sums must be rescaled
 cdef double LEAST_FLOAT_LOG_SUM = -15  # below it, unscaled sums need float64
 cdef double CLIMB_MARGIN = 0.8, POLISH_MARGIN = 0.1  # of a neighbourhood, beyond a step's reach
+cdef double SADDLE_MARGIN = 0.5  # of a copy, beyond a sum's reach
 # In bandwidths. Splitting a group of queries this narrow drops few sources.
 cdef double TIGHT_GAUSSIAN_GROUP = 1.2, TIGHT_COMPACT_GROUP = 0.25
 cdef double WIDEST_GROUP = 1e4  # offsets from a group's centre lose four digits at this radius

@@ -1,6 +1,6 @@
 # The nearest labelled point to each query, and the nearest with another label. A subtree that has
 # only the best label so far is skipped, unless it may hold a nearer point.
-# Requires: base, kdtree, boxes
+# Requires: base, kdtree, boxes, nearest
 
 cdef enum:
     NO_LABEL = -2
@@ -92,15 +92,6 @@ cdef void search_labels(LabelJob* job, Size at, const double* query, Match* best
             search_rows(job, wide.starts[lane], wide.ends[lane], query, best)
     if pending and best.label == NO_LABEL:
         best.skipped2 = min(best.skipped2, get(&gaps2[0], least_lane(<double*>gaps2, pending)))
-
-
-cdef inline Size least_lane(const double* values, unsigned chosen) noexcept nogil:
-    """Values are not negative, so their bits order them. The last three name the lane."""
-    cdef uint64_t lane, key, least = ~(<uint64_t>0)
-    for lane in range(ARITY):
-        key = (bits_of(values[lane]) & ~(<uint64_t>7)) | lane | (<uint64_t>(~chosen >> lane) << 63)
-        least = min(least, key)
-    return least & 7
 
 
 cdef void labels_task(void* data, Size task, Worker* _worker) noexcept nogil:

@@ -12,9 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastms._types import Floats, Indices
-from fastms.densities.standard import dots, norms
+from fastms.densities.standard import dots, eigen, norms
 from fastms.engines.base import Local
-from fastms.flow.arrays import eigen
 from fastms.flow.rescaled import Rescaled
 
 TRUST, TOLERANCE = 0.1, 1e-5  # in the size of the density's detail
