@@ -55,7 +55,7 @@
 typedef double vd VECTOR;
 typedef float vf VECTOR;
 typedef int64_t bits_d VECTOR;
-typedef int32_t bits_f VECTOR;
+typedef uint32_t bits_f VECTOR;
 
 #if defined(_MSC_VER) && !defined(__clang__)
 #  include <intrin.h>
@@ -134,7 +134,7 @@ __declspec(dllimport) int __stdcall SwitchToThread(void);
 #if VECTOR_BYTES == 64
 #  define SELECT(t, s) return _mm512_mask_mov_p##s(no, le_##t(a, b), yes);
 #else
-#  define SELECT(t, s) bits_##t m = ALL_ONES(a <= b); \
+#  define SELECT(t, s) bits_##t m = (bits_##t)ALL_ONES(a <= b); \
     return from_bits_##t((to_bits_##t(yes) & m) | (to_bits_##t(no) & ~m));
 #endif
 PRIMITIVES(d, d, double)
@@ -240,28 +240,46 @@ PRIMITIVE void store_as_floats(float *out, vd a) {
 #endif
 }
 
-/* 2^x for x <= 0, as 2^n times a polynomial in x - n. The floor keeps the result and its square
- * normal, because subnormals are slow. */
-PRIMITIVE vf exp2_f(vf x) {
+PRIMITIVE vd load_floats(const float *at) {
+#if VECTOR_BYTES == 64
+  return _mm512_cvtps_pd(_mm256_loadu_ps(at));
+#elif VECTOR_BYTES == 32
+  return _mm256_cvtps_pd(_mm_loadu_ps(at));
+#else
+  vd a;
+  for (int i = 0; i < LANES_D; i++) ((double *)&a)[i] = at[i];
+  return a;
+#endif
+}
+
+/* Replace each of n <= 4 vectors x <= 0 by 2^x, as a whole power times a polynomial in the rest.
+ * The floor keeps the result and its square normal, because subnormals are slow. Each stage is
+ * written for all the vectors in turn, as one alone is too long a chain for a core to overlap. */
+#define EACH for (int j = 0; j < n; j++)
+PRIMITIVE void exp2_f(vf *x, int n) {
   static const float c[] = {1.326472638e-3f, 9.671512060e-3f, 5.550733581e-2f, 2.402224243e-1f,
                             6.931470037e-1f, 1.0f};
-  x = max_f(x, splat_f(-62));
-  vf rounded = x + 12582912.0f, rest = x - (rounded - 12582912.0f), p = splat_f(c[0]);
-  for (int i = 1; i < 6; i++) p = fma_f(p, rest, splat_f(c[i]));
-  return from_bits_f(to_bits_f(p) + ((to_bits_f(rounded) & 0x1ff) << 23));
+  vf rounded[4], p[4];
+  EACH x[j] = max_f(x[j], splat_f(-62));
+  EACH rounded[j] = x[j] + 12582912.0f;
+  EACH x[j] -= rounded[j] - 12582912.0f, p[j] = splat_f(c[0]);
+  for (int i = 1; i < 6; i++) EACH p[j] = fma_f(p[j], x[j], splat_f(c[i]));
+  EACH x[j] = from_bits_f(to_bits_f(p[j]) + (to_bits_f(rounded[j]) << 23));
 }
 
 /* To the last digits or, if rough, to 2e-7. */
-PRIMITIVE vd exp2_d(vd x, int rough) {
+PRIMITIVE void exp2_d(vd *x, int n, int rough) {
   static const double c[] = {1. / 479001600, 1. / 39916800, 1. / 3628800, 1. / 362880, 1. / 40320,
                              1. / 5040, 1. / 720, 1. / 120, 1. / 24, 1. / 6, 1. / 2, 1, 1};
-  x = max_d(x, splat_d(-500));
-  vd rounded = x + 6755399441055744.0, p = splat_d(c[0]);
-  vd rest = (x - (rounded - 6755399441055744.0)) * 0.6931471805599453;
-  if (rough) p = splat_d(c[6]);
-  else for (int i = 1; i < 7; i++) p = fma_d(p, rest, splat_d(c[i]));
-  for (int i = 7; i < 13; i++) p = fma_d(p, rest, splat_d(c[i]));
-  return from_bits_d(to_bits_d(p) + ((to_bits_d(rounded) & 0xfff) << 52));
+  vd rounded[4], p[4];
+  EACH x[j] = max_d(x[j], splat_d(-500));
+  EACH rounded[j] = x[j] + 6755399441055744.0;
+  EACH x[j] = (x[j] - (rounded[j] - 6755399441055744.0)) * 0.6931471805599453;
+  EACH p[j] = splat_d(c[rough ? 6 : 0]);
+  if (!rough) for (int i = 1; i < 7; i++) EACH p[j] = fma_d(p[j], x[j], splat_d(c[i]));
+  for (int i = 7; i < 13; i++) EACH p[j] = fma_d(p[j], x[j], splat_d(c[i]));
+  EACH x[j] = from_bits_d(to_bits_d(p[j]) + ((to_bits_d(rounded[j]) & 0xfff) << 52));
 }
+#undef EACH
 
 #endif

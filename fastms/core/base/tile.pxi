@@ -22,14 +22,14 @@ cdef inline void fill_block(
     vec* block, vec* weights, const double* rows, const int64_t* chosen, Size count, Size d,
     const double* centre,
 ) noexcept nogil:
-    """Copy rows (x, w) as (1, x - centre), repeating the last up to a whole ROWS_AT_ONCE."""
+    """Copy rows (x, w) as (1, x - centre). The last repeats, with w = 0, to fill ROWS_AT_ONCE."""
     cdef Size i, k
     cdef const double* row
     cdef vd part
     for i in range(vectors_for(count, ROWS_AT_ONCE) * ROWS_AT_ONCE):
         row = rows + chosen[min(i, count - 1)] * (d + 1)
         put(block, i * (d + 1), 1)
-        put(weights, i, row[d])
+        put(weights, i, row[d] if i < count else 0)
         k = 0
         while k < d:
             part = load(row + k) - load(centre + k) if centre else load(row + k)
@@ -40,8 +40,25 @@ cdef inline void fill_block(
             k += LANES_D
 
 
+cdef inline void fill_norms(
+    vec* norms, const vec* rows, Size count, Size d, double scale
+) noexcept nogil:
+    """`scale` times the squared norms of a block's rows, as `distances` takes them."""
+    cdef Size i, k, lanes = lanes_of(rows), whole = (d - 1) // lanes * lanes
+    cdef vec part, total, numbers, zero = constant(rows, 0)
+    for k in range(lanes):
+        put(&numbers, k, whole + k + 1)
+    for i in range(vectors_for(count, ROWS_AT_ONCE) * ROWS_AT_ONCE):
+        part = if_le(numbers, constant(rows, d), skip(rows, i * (d + 1) + whole)[0], zero)
+        total = part * part
+        for k in range(whole // lanes):
+            part = skip(rows, i * (d + 1))[k]
+            total = multiply_add(part, part, total)
+        put(norms, i, scale * total_of(total))
+
+
 cdef inline Size block_vectors(const vec* kind, Size d) noexcept nogil:
-    return vectors_for(BLOCK * (d + 1) + SLACK, lanes_of(kind))
+    return vectors_for(BLOCK * (d + 1) + SLACK, lanes_of(kind)) + 1
 
 
 cdef inline void distances_in(
@@ -88,18 +105,22 @@ cdef void distances(
 
 
 cdef inline void products_in(
-    vec* out, const vec* factors, const vec* rows, Size count, Size stride, int columns, int width
+    vec* out, const vec* factors, const vec* rows, const vec* offsets, Size count, Size stride,
+    Size step, int columns, int width, bint has_offsets,
 ) noexcept nogil:
-    cdef vec[4][4] total
+    """`stride` leads to the next term of a sum, and `step` to the next sum."""
+    cdef vec[6][4] total
     cdef vec value
     cdef Size i
     cdef int c, v
     for c in range(columns):
         for v in range(width):
             total[c][v] = constant(out, 0)
+            if has_offsets:
+                total[c][v] = factors[count * width + v] + broadcast(offsets, c)
     for i in range(count):
         for c in range(columns):
-            value = broadcast(rows, i * stride + c)
+            value = broadcast(skip(rows, c * step), i * stride)
             for v in range(width):
                 total[c][v] = multiply_add(factors[i * width + v], value, total[c][v])
     for c in range(columns):
@@ -108,28 +129,56 @@ cdef inline void products_in(
 
 
 cdef inline void products_of_width(
-    vec* out, const vec* factors, const vec* rows, Size count, Size stride, Size columns, int width
+    vec* out, const vec* factors, const vec* rows, const vec* offsets, Size count, Size stride,
+    Size step, Size columns, int width, bint has_offsets,
 ) noexcept nogil:
-    while columns >= 4:
-        products_in(out, factors, rows, count, stride, 4, width)
-        out, rows, columns = out + 4 * width, skip(rows, 4), columns - 4
-    if columns == 3:
-        products_in(out, factors, rows, count, stride, 3, width)
-    elif columns == 2:
-        products_in(out, factors, rows, count, stride, 2, width)
-    elif columns == 1:
-        products_in(out, factors, rows, count, stride, 1, width)
+    cdef Size taken
+    while columns:
+        # Six columns keep the multipliers busy, four just do, and fewer do not.
+        taken = 6 if columns >= 6 and columns != 8 else min(columns, 4)
+        if taken == 6:
+            products_in(out, factors, rows, offsets, count, stride, step, 6, width, has_offsets)
+        elif taken == 4:
+            products_in(out, factors, rows, offsets, count, stride, step, 4, width, has_offsets)
+        elif taken == 3:
+            products_in(out, factors, rows, offsets, count, stride, step, 3, width, has_offsets)
+        elif taken == 2:
+            products_in(out, factors, rows, offsets, count, stride, step, 2, width, has_offsets)
+        else:
+            products_in(out, factors, rows, offsets, count, stride, step, 1, width, has_offsets)
+        out, rows, columns = out + taken * width, skip(rows, taken * step), columns - taken
+        if has_offsets:
+            offsets = skip(offsets, taken)
+
+
+cdef inline void products_as(
+    vec* out, const vec* factors, const vec* rows, const vec* offsets, Size count, Size stride,
+    Size step, Size columns, int width, bint has_offsets,
+) noexcept nogil:
+    if width == 1:
+        products_of_width(out, factors, rows, offsets, count, stride, step, columns, 1, has_offsets)
+    elif width == 2 or PANEL == 2:
+        products_of_width(out, factors, rows, offsets, count, stride, step, columns, 2, has_offsets)
+    elif width == 3:
+        products_of_width(out, factors, rows, offsets, count, stride, step, columns, 3, has_offsets)
+    else:
+        products_of_width(out, factors, rows, offsets, count, stride, step, columns, 4, has_offsets)
 
 
 cdef void products(
     vec* out, const vec* factors, const vec* rows, Size count, Size stride, Size columns, int width
 ) noexcept nogil:
     """out[c] = the sum over rows i of factors[i] * rows[i, c], in every lane."""
-    if width == 1:
-        products_of_width(out, factors, rows, count, stride, columns, 1)
-    elif width == 2 or PANEL == 2:
-        products_of_width(out, factors, rows, count, stride, columns, 2)
-    elif width == 3:
-        products_of_width(out, factors, rows, count, stride, columns, 3)
-    else:
-        products_of_width(out, factors, rows, count, stride, columns, 4)
+    products_as(out, factors, rows, rows, count, stride, 1, columns, width, False)
+
+
+cdef void inner_products(
+    vec* out, const vec* panel, const vec* rows, const vec* offsets, Size count, Size d, int width
+) noexcept nogil:
+    """Of each row, of stride d + 1, and each lane, plus the row's offset and the lane's.
+
+    A lane's offset is its feature d. This gives squared distances in half the operations of
+    `distances`, but with cancellation.
+    """
+    cdef Size padded = vectors_for(count, ROWS_AT_ONCE) * ROWS_AT_ONCE
+    products_as(out, panel, rows, offsets, d, 1, d + 1, padded, width, True)

@@ -32,8 +32,8 @@ cdef extern from "base/simd.h" nogil:
     unsigned le_d(vd, vd)
     unsigned between_d(vd, vd, vd)
     unsigned le_f(vf, vf)
-    vd exp2_d(vd, bint)
-    vf exp2_f(vf)
+    void exp2_d(vd*, int, bint)
+    void exp2_f(vf*, int)
     double sum_lanes(vd)
     float sum_lanes_f(vf)
     int count_lanes(unsigned)
@@ -43,6 +43,7 @@ cdef extern from "base/simd.h" nogil:
     vd pack_lanes(unsigned, vd)
     void compress(double*, unsigned, vd)
     void store_as_floats(float*, vd)
+    vd load_floats(const float*)
     void prefetch(const void*)
     int64_t fetch_add(int64_t*, int64_t)
     int64_t read_shared(int64_t*)
@@ -107,6 +108,14 @@ cdef inline void put(vec* values, Size i, double value) noexcept nogil:
         (<double*>values)[i] = value
 
 
+cdef inline vd widened(const vec* values, Size i) noexcept nogil:
+    """Elements from i on, as one vector of doubles."""
+    if vec is vf:
+        return load_floats(<const float*>values + i)
+    else:
+        return load(<const double*>values + i)
+
+
 cdef inline vec* skip(const vec* values, Size count) noexcept nogil:
     """The address `count` scalars on."""
     return <vec*>(<char*>values + count * (4 if vec is vf else 8))
@@ -144,11 +153,17 @@ cdef inline vec if_le(vec a, vec b, vec yes, vec no) noexcept nogil:
         return if_le_d(a, b, yes, no)
 
 
-cdef inline vec power_of_two(vec exponent, bint rough) noexcept nogil:
+cdef inline void powers_of_two(vec* exponents, int count, bint rough) noexcept nogil:
+    """In place, of up to four vectors."""
     if vec is vf:
-        return exp2_f(exponent)
+        exp2_f(exponents, count)
     else:
-        return exp2_d(exponent, rough)
+        exp2_d(exponents, count, rough)
+
+
+cdef inline vec power_of_two(vec exponent, bint rough) noexcept nogil:
+    powers_of_two(&exponent, 1, rough)
+    return exponent
 
 
 cdef inline double total_of(vec value) noexcept nogil:

@@ -75,13 +75,16 @@ cdef inline void add_gaussian(
     sums[SUM_GRR] = multiply_add(factor[0], gap2, sums[SUM_GRR])
 
 
-cdef inline bint floats_suffice(SmoothJob* job, double radius, double nearest) noexcept nogil:
-    """Whether float32 keeps the exponents that matter within three times the tolerance."""
-    cdef double reach = sqrt(nearest + 9) if job.power == 0 else 1
-    radius *= sqrt(job.walk.sources.steepest)
-    cdef double error = 1.3e-7 * (radius + reach) * reach * (1 + sqrt(job.walk.sources.d) / 10)
+cdef inline bint floats_allow(SmoothJob* job, double error) noexcept nogil:
+    """Whether float32 may serve, if it puts so much error in the exponents that matter."""
     # Near its rim a compact kernel's relative error has no bound, which only a step tolerates.
     return (
         job.floats_hold_weights and error < min(3 * job.tolerance, 1e-3)
         and (job.power == 0 or job.tolerance >= STEP_TOLERANCE)
     )
+
+
+cdef inline bint floats_suffice(SmoothJob* job, double radius, double nearest) noexcept nogil:
+    cdef double reach = sqrt(nearest + 9) if job.power == 0 else 1
+    radius *= sqrt(job.walk.sources.steepest)
+    return floats_allow(job, 1.3e-7 * (radius + reach) * reach * (1 + sqrt(job.walk.sources.d) / 10))
