@@ -168,14 +168,18 @@ PRIMITIVE unsigned between_d(vd low, vd a, vd high) {
 #else
 #  define SUM_LANES(real, n) \
     real sum = 0; for (int i = 0; i < n; i++) sum += ((real *)&a)[i]; return sum;
-PRIMITIVE double sum_lanes(vd a) { SUM_LANES(double, LANES_D) }
 #  if VECTOR_BYTES == 32
+PRIMITIVE double sum_lanes(vd a) {
+  __m128d sum = _mm256_castpd256_pd128(a) + _mm256_extractf128_pd(a, 1);
+  return sum[0] + sum[1];
+}
 PRIMITIVE float sum_lanes_f(vf a) {
   __m128 sum = _mm256_castps256_ps128(a) + _mm256_extractf128_ps(a, 1);
   sum += _mm_movehl_ps(sum, sum);
   return sum[0] + sum[1];
 }
 #  else
+PRIMITIVE double sum_lanes(vd a) { SUM_LANES(double, LANES_D) }
 PRIMITIVE float sum_lanes_f(vf a) { SUM_LANES(float, LANES_F) }
 #  endif
 #endif
@@ -238,6 +242,12 @@ PRIMITIVE void store_as_floats(float *out, vd a) {
 #else
   for (int i = 0; i < LANES_D; i++) out[i] = (float)((double *)&a)[i];
 #endif
+}
+
+/* Write LANES_F consecutive numbers. */
+PRIMITIVE void count_from(uint32_t *out, uint32_t first) {
+  static const uint32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  *(bits_f *)out = *(const bits_f *)numbers + first;
 }
 
 PRIMITIVE vd load_floats(const float *at) {

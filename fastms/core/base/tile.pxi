@@ -4,6 +4,9 @@
 # `width` vectors wide, at most PANEL, and stores feature k at vectors [k * width, (k + 1) * width).
 # Requires: tuning, vectors
 
+cdef enum:
+    LEAST_EXPANDED = 32  # queries, to repay finding the norms that `inner_products` needs
+
 
 cdef inline void fill_panel(
     vec* panel, Size width, const double* rows, const int64_t* chosen, Size count, Size stride,
@@ -16,6 +19,21 @@ cdef inline void fill_panel(
         i = (chosen[i] if chosen else i) * stride
         for k in range(d):
             put(panel, k * lanes + lane, rows[i + k] - centre[k] if centre else rows[i + k])
+
+
+cdef inline void expand_panel(
+    vec* expansion, const vec* panel, Size d, Size width, double scale
+) noexcept nogil:
+    """Make the panel, of d + 1 features, whose `inner_products` are `scale` times its distances."""
+    cdef Size k, v
+    cdef vec value, total
+    for v in range(width):
+        total = constant(panel, 0)
+        for k in range(d):
+            value = panel[k * width + v]
+            expansion[k * width + v] = value * constant(panel, -2 * scale)
+            total = multiply_add(value, value, total)
+        expansion[d * width + v] = total * constant(panel, scale)
 
 
 cdef inline void fill_block(

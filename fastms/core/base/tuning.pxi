@@ -26,7 +26,7 @@ cdef enum:
     MOST_GROUP_SIZE = 256  # queries that share one shell; their totals stay in the second cache
     RADIUS_SAMPLE = 1024  # sources that guess a radius, to a few percent of their shell's width
     MOST_SECTORS = 256  # of a polar grid
-    RING_ROWS = 6  # in each of its cells: about a vector
+    RING_ROWS = 2  # in each of its cells, on average
     LEAST_PANEL_QUERIES = 8  # fewer leave most lanes of a panel empty
     NODES_AT_THE_REACH = 20  # about so many nodes share the error allowed in a mean-shift step
     SEARCHED_PER_KEPT = 16  # rows, beyond which a neighbourhood is taken to be too large

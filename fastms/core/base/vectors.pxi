@@ -7,7 +7,7 @@
 cimport cython
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport INFINITY, NAN, copysign, expm1, fabs, floor, log, nextafter, pow, rint, sqrt
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
@@ -43,6 +43,7 @@ cdef extern from "base/simd.h" nogil:
     vd pack_lanes(unsigned, vd)
     void compress(double*, unsigned, vd)
     void store_as_floats(float*, vd)
+    void count_from(uint32_t*, uint32_t)
     vd load_floats(const float*)
     void prefetch(const void*)
     int64_t fetch_add(int64_t*, int64_t)

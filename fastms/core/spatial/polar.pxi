@@ -7,18 +7,18 @@
 # Requires: base, kdtree, shells
 
 cdef struct Polar:
-    double* columns  # (3, stride); each sector ends with a vector of no weight
-    double* totals  # (n_sectors, n_rings + 1): the weight of the rings before
-    int32_t* starts  # (n_sectors, n_rings + 1) and one more: each ring's first row
+    double* columns  # (3, stride); far rows fill each sector's last vector
+    double* totals  # (vectors, 1 or 4): w, or (w, w x, w y, 0), over those before in the sector
+    uint32_t* starts  # (n_sectors, n_rings + 1) and one more: each ring's first row
+    uint32_t* vectors  # room to list those of a rim
     const double* centre
     Size stride, n_sectors, n_rings
     double least2, per_area  # rings have equal areas, from this squared distance on
     double directions[2][MOST_SECTORS + 1]  # of the sectors' edges
 
 cdef struct Rim:
-    double inside  # the weight of the rows that are surely nearer
-    int32_t edges[2 * MOST_SECTORS]  # the start and end of each run that may be near the rim
-    Size n_edges
+    double[4 + SLACK] inside  # the totals of the rows that are surely nearer
+    Size n_vectors  # that hold the other rows near the rim
 
 
 cdef inline bint suits_polar(Node* group, Shell* shell) noexcept nogil:
@@ -39,7 +39,7 @@ cdef inline int32_t ring_of(Polar* polar, double gap2) noexcept nogil:
     return <int32_t>(ring if ring > 0 else 0)
 
 
-cdef void place_rows(Polar* polar, Shell* shell, int32_t* cells) noexcept nogil:
+cdef void place_rows(Polar* polar, Shell* shell, uint32_t* cells) noexcept nogil:
     """Sectors cut the square |x| + |y| = 1 evenly, which needs no arctangent."""
     cdef const double* columns = shell.columns
     cdef double x, y, turn, per_side = polar.n_sectors / 4.0, last = polar.n_sectors - 1
@@ -58,87 +58,122 @@ cdef void place_rows(Polar* polar, Shell* shell, int32_t* cells) noexcept nogil:
         polar.directions[1][i] = y / sqrt(x * x + y * y)
 
 
-cdef void total_rings(Polar* polar, double far) noexcept nogil:
-    """Fill in the running totals, and each sector's last vector with rows at x = `far`."""
-    cdef double* columns = polar.columns
-    cdef Size _sector, _ring, i, cell = 0, stride = polar.stride
-    cdef double mass
-    for _sector in range(polar.n_sectors):
-        mass = 0
-        for _ring in range(polar.n_rings):
-            polar.totals[cell] = mass
-            for i in range(polar.starts[cell], polar.starts[cell + 1]):
-                mass += columns[2 * stride + i]
-            cell += 1
-        for i in range(polar.starts[cell], polar.starts[cell + 1]):
-            columns[i], columns[stride + i], columns[2 * stride + i] = far, polar.centre[1], 0
-        cell += 1
+cdef inline void total_vectors(Polar* polar, int n_totals) noexcept nogil:
+    cdef const double* at
+    cdef double* totals = polar.totals
+    cdef Size i, sector, stride = polar.stride, width = polar.n_rings + 1
+    cdef vd mass, x, y, weight
+    for sector in range(polar.n_sectors):
+        mass = x = y = splat_d(0)
+        for i in range(
+            polar.starts[sector * width] // LANES_D, polar.starts[(sector + 1) * width] // LANES_D
+        ):
+            at = polar.columns + i * LANES_D
+            totals[i * n_totals], weight = sum_lanes(mass), load(at + 2 * stride)
+            mass = mass + weight
+            if n_totals > 1:
+                totals[4 * i + 1], totals[4 * i + 2], totals[4 * i + 3] = sum_lanes(x), sum_lanes(y), 0
+                x, y = fma_d(weight, load(at), x), fma_d(weight, load(at + stride), y)
 
 
-cdef bint sort_shell(
-    Polar* polar, Shell* shell, const double* centre, Worker* worker
+cdef inline bint sort_shell(
+    Polar* polar, Shell* shell, const double* centre, Size n_sectors, int n_totals, bint unweighted,
+    Worker* worker,
 ) noexcept nogil:
     """Sort a shell in columns that has no nodes, into acquired memory that starts at `columns`."""
-    cdef Size i, at, n = shell.n_points, stride = shell.stride
-    polar.centre, polar.n_sectors = centre, sectors_for(n)
-    polar.n_rings = n // (RING_ROWS * polar.n_sectors) + 1
-    polar.stride = padded_stride(n + LANES_D * polar.n_sectors)
+    cdef Size i, sector, at, n = shell.n_points, stride = shell.stride
+    polar.centre, polar.n_sectors = centre, n_sectors
+    polar.n_rings = n // (RING_ROWS * n_sectors) + 1
+    polar.stride = padded_stride(n + LANES_D * n_sectors)
     polar.least2 = shell.span.inner * shell.span.inner
     polar.per_area = polar.n_rings / (shell.span.outer * shell.span.outer - polar.least2)
-    cdef Size width = polar.n_rings + 1, n_cells = polar.n_sectors * width
+    cdef Size width = polar.n_rings + 1, n_cells = n_sectors * width, room = polar.stride
+    cdef Size n_totalled = (room // LANES_D) * n_totals + SLACK
     cdef double* columns = <double*>acquire(
-        worker, 8 * (3 * polar.stride + n_cells) + 4 * (n_cells + 2 + n)
+        worker, 8 * (3 * room + n_totalled) + 4 * (n_cells + 2 + room + 2 * LANES_F)
     )
     if columns == NULL:
         return False
-    polar.columns, polar.totals = columns, columns + 3 * polar.stride
-    polar.starts = <int32_t*>(polar.totals + n_cells)
-    cdef int32_t* starts = polar.starts
-    cdef int32_t* cells = starts + n_cells + 2
+    polar.columns, polar.totals = columns, columns + 3 * room
+    polar.starts = <uint32_t*>(polar.totals + n_totalled)
+    cdef const double* unsorted = shell.columns
+    cdef uint32_t* starts = polar.starts
+    cdef uint32_t* cells = starts + n_cells + 2
+    cdef uint32_t total = 0
+    polar.vectors = cells
     place_rows(polar, shell, cells)
 
     # A counting sort. Counts begin two places on, so that filling a cell leaves the next's start.
     memset(starts, 0, 4 * (n_cells + 2))
     for i in range(n):
         starts[cells[i] + 2] += 1
-    for i in range(polar.n_sectors):
-        starts[(i + 1) * width + 1] = LANES_D
-    for i in range(n_cells):
-        starts[i + 2] += starts[i + 1]
+    for sector in range(n_sectors):
+        for i in range(sector * width + 2, (sector + 1) * width + 1):
+            total += starts[i]
+            starts[i] = total
+        starts[(sector + 1) * width + 1] = total = (total // LANES_D + 1) * LANES_D
+    for i in range(room if unweighted else 0):
+        columns[2 * room + i] = 1
+    for sector in range(n_sectors):
+        at = starts[(sector + 1) * width + 1] - LANES_D
+        store(columns + at, splat_d(centre[0] + 4 * shell.span.outer))
+        store(columns + room + at, splat_d(centre[1]))
+        store(columns + 2 * room + at, splat_d(unweighted))
     for i in range(n):
         at = starts[cells[i] + 1]
         starts[cells[i] + 1] = at + 1
-        columns[at], columns[polar.stride + at] = shell.columns[i], shell.columns[stride + i]
-        columns[2 * polar.stride + at] = shell.columns[2 * stride + i]
-    for i in range(polar.n_sectors):
-        starts[(i + 1) * width] += LANES_D
-    total_rings(polar, centre[0] + 4 * shell.span.outer)
+        columns[at], columns[room + at] = unsorted[i], unsorted[stride + i]
+        if not unweighted:
+            columns[2 * room + at] = unsorted[2 * stride + i]
+    for sector in range(1, n_sectors + 1):
+        starts[sector * width] = (starts[sector * width] // LANES_D + 1) * LANES_D
+    total_vectors(polar, n_totals)
     return True
 
 
-cdef void find_rim(
-    Rim* rim, Polar* polar, const double* query, double low, double high
+cdef inline void find_rim(
+    Rim* rim, Polar* polar, const double* query, double low, double high, int n_totals
 ) noexcept nogil:
-    """Weigh rows that are within `low` of the query. The runs hold all others within `high`."""
-    cdef double[MOST_SECTORS + 1] ends
+    """Total rows that are within `low` of the query. The vectors hold all others within `high`."""
+    cdef double[MOST_SECTORS + 4] ends
     cdef int32_t[MOST_SECTORS] firsts, lasts
     cdef double x = query[0] - polar.centre[0], y = query[1] - polar.centre[1]
     cdef double along, near, far, offset2 = x * x + y * y, rest = low * low - offset2
-    cdef Size i, cell, n_edges = 0, n = polar.n_sectors, width = polar.n_rings + 1
+    cdef Size i, k, n = polar.n_sectors, width = polar.n_rings + 1
     # A sector spans at most 8 / n radians, and the end's second derivative is under 2 |v|.
     cdef double below = 16 * sqrt(offset2) / (n * n) + high * MARGIN
     cdef double above = below + (high - low) * low / sqrt(rest)
-    for i in range(n + 1):
+    for i in range(n):
         along = polar.directions[0][i] * x + polar.directions[1][i] * y
         ends[i] = along + sqrt(rest + along * along)
+    ends[n] = ends[0]
     for i in range(n):
         near, far = min(ends[i], ends[i + 1]) - below, max(ends[i], ends[i + 1]) + above
         firsts[i], lasts[i] = ring_of(polar, near * near), ring_of(polar, far * far)
+    # One list for all the sectors, as a loop for each would end on a mispredicted branch.
+    cdef const uint32_t* starts = polar.starts
+    cdef const double* totals = polar.totals
+    cdef uint32_t* listed = polar.vectors
+    cdef uint32_t first, count, done
     cdef double mass = 0
+    cdef vd[4] inside
+    for k in range(vectors_for(4, LANES_D)):
+        inside[k] = splat_d(0)
     for i in range(n):
-        cell = i * width + firsts[i]
-        mass += polar.totals[cell]
-        rim.edges[n_edges] = polar.starts[cell]
-        rim.edges[n_edges + 1] = polar.starts[i * width + lasts[i] + 1]
-        n_edges += 2 * (rim.edges[n_edges] < rim.edges[n_edges + 1])
-    rim.inside, rim.n_edges = mass, n_edges
+        first = starts[firsts[i]] // <uint32_t>LANES_D
+        count = (starts[lasts[i] + 1] + LANES_D - 1) // <uint32_t>LANES_D - first
+        if n_totals == 1:
+            mass += totals[first]
+        else:
+            for k in range(vectors_for(4, LANES_D)):
+                inside[k] = inside[k] + load(totals + 4 * <Size>first + k * LANES_D)
+        count_from(listed, first)
+        count_from(listed + LANES_F, first + LANES_F)
+        done = 2 * LANES_F
+        while done < count:
+            count_from(listed + done, first + done)
+            done += LANES_F
+        listed, starts = listed + count, starts + width
+    for k in range(vectors_for(4, LANES_D)):
+        store(rim.inside + k * LANES_D, inside[k] if n_totals > 1 else splat_d(mass))
+    rim.n_vectors = listed - polar.vectors

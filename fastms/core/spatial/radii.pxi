@@ -164,23 +164,24 @@ cdef double select_on_rim(
     cdef Rim rim
     cdef const double* columns = polar.columns
     cdef double[2] point = [query[0], query[1]]
-    cdef Size i, edge, count = 0, stride = polar.stride
+    cdef const double* at
+    cdef Size i, count = 0, stride = polar.stride
     cdef double* weights = room + stride + SLACK
     cdef unsigned chosen
     cdef vd gaps2, weight, zero = splat_d(0), below = zero, total = zero
     cdef vd low2 = splat_d(band.low2), high2 = splat_d(band.high2)
-    find_rim(&rim, polar, query, low, high)
-    for edge in range(0, rim.n_edges, 2):
-        i = rim.edges[edge]
-        while i < rim.edges[edge + 1]:
-            gaps2 = column_distance2(columns + i, stride, &point[0], 2)
-            weight, chosen = load(columns + 2 * stride + i), between_d(low2, gaps2, high2)
-            below = below + if_le_d(gaps2, low2, weight, zero)
-            total = total + if_le_d(gaps2, high2, weight, zero)
-            store(room + count, pack_lanes(chosen, gaps2))
-            store(weights + count, pack_lanes(chosen, weight))
-            i, count = i + LANES_D, count + count_lanes(chosen)
-    wanted -= rim.inside + sum_lanes(below)
+    cdef const uint32_t* vectors = polar.vectors
+    find_rim(&rim, polar, query, low, high, 1)
+    for i in range(rim.n_vectors):
+        at = columns + <Size>vectors[i] * LANES_D
+        gaps2, weight = column_distance2(at, stride, &point[0], 2), load(at + 2 * stride)
+        chosen = between_d(low2, gaps2, high2)
+        below = below + if_le_d(gaps2, low2, weight, zero)
+        total = total + if_le_d(gaps2, high2, weight, zero)
+        store(room + count, pack_lanes(chosen, gaps2))
+        store(weights + count, pack_lanes(chosen, weight))
+        count += count_lanes(chosen)
+    wanted -= rim.inside[0] + sum_lanes(below)
     return select_kept(&band, room, weights, count, wanted, sum_lanes(total - below))
 
 
@@ -213,7 +214,7 @@ cdef void radii_in_polar(Walk* walk, Size number, Shell* shell, Worker* worker) 
     cdef double wanted = job.weight - shell.inside[2], radius = shell.span.outer - 2 * node.radius
     cdef double x, y, guess, error, miss, step, stretch, usual_step = node.radius / 4
     cdef double mean_error = node.radius / sqrt(shell.n_points)
-    if not sort_shell(&polar, shell, known, worker):
+    if not sort_shell(&polar, shell, known, sectors_for(shell.n_points), 1, False, worker):
         return
     cdef double* values = <double*>reserve(worker, FOR_TILE, 24 * (polar.stride + SLACK))
     radius_gradient(&gradient[0], shell, known, 2)

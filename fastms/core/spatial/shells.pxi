@@ -65,14 +65,16 @@ cdef inline void prune_listed_in(
     Prune* prune, const int64_t* points, Size first, Size end, Size d
 ) noexcept nogil:
     cdef const double* row
+    cdef const double* rows = prune.sources.rows
+    cdef const double* centre = prune.centre
     cdef double gap2, outer2 = prune.span.outer * prune.span.outer
     cdef double inner2 = prune.span.inner * fabs(prune.span.inner)
     cdef int64_t* kept = prune.shell.points
-    cdef Size i, n_kept = prune.shell.n_points
+    cdef Size i, number, n_kept = prune.shell.n_points
     for i in range(first, end):
-        kept[n_kept] = points[i] if points else i
-        row = prune.sources.rows + kept[n_kept] * (d + 1)
-        gap2 = distance2(row, prune.centre, d)
+        kept[n_kept] = number = points[i] if points else i
+        row = rows + number * (d + 1)
+        gap2 = distance2(row, centre, d)
         if gap2 <= inner2:
             add_weighted(prune.shell.inside, row, d)
         else:

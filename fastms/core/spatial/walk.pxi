@@ -16,6 +16,7 @@ ctypedef Span (*Reach)(Walk* walk, Size node, Shell* shell, Worker* worker) noex
 ctypedef void (*Finish)(Walk* walk, Size node, Shell* shell, Worker* worker) noexcept nogil
 ctypedef Plan (*Bypass)(Walk* walk, Size node, Worker* worker) noexcept nogil
 ctypedef bint (*Accept)(Node* node, Shell* shell) noexcept nogil
+ctypedef bint (*Foresee)(Walk* walk, Node* node, Shell* parent) noexcept nogil
 
 cdef struct Walk:
     Points* sources
@@ -24,6 +25,7 @@ cdef struct Walk:
     Finish finish
     Bypass bypass  # if given, it plans each node, and may finish it without a shell
     Accept accept  # if given, it may finish a larger group, once that has its own shell
+    Foresee takes_whole  # the same, but it decides from the parent's shell
     Size group_size  # queries finished together
     double tight_radius  # a group this small gains nothing from a split
     double largest_radius  # a group this large is always split
@@ -37,8 +39,8 @@ cdef struct Walk:
 
 cdef Walk new_walk(KDTree sources, Reach reach, Finish finish, Size group_size) noexcept:
     return Walk(
-        &sources.tree, NULL, reach, finish, NULL, NULL, group_size, 0, INFINITY, False, False,
-        False, False, False, NULL,
+        &sources.tree, NULL, reach, finish, NULL, NULL, NULL, group_size, 0, INFINITY, False,
+        False, False, False, False, NULL,
     )
 
 
@@ -63,7 +65,7 @@ cdef inline bint is_group(Walk* walk, Node* node, Shell* shell) noexcept nogil:
     cdef Size count = node.end - node.start
     cdef Node* children
     cdef double kept
-    if node.child == 0:
+    if node.child == 0 or (walk.takes_whole and walk.takes_whole(walk, node, shell)):
         return True
     if count > walk.group_size or node.radius > walk.largest_radius:
         return False

@@ -4,9 +4,6 @@
 # float32 and never rescaled.
 # Requires: base, spatial/kdtree, spatial/probe, spatial/shells, spatial/walk, kernels
 
-cdef enum:
-    LEAST_EXPANDED = 32  # queries, to repay finding each source's offset
-
 cdef double LEAST_FLOAT_KERNEL = 2e-12  # on average; the floor of `exp2_f` is 1e-7 of it
 
 
@@ -219,19 +216,6 @@ cdef inline void fill_shapes(
             put(shapes, 2 * i + k, sources.shapes[k * sources.column_stride + row])
 
 
-cdef inline void expand_panel(vec* expansion, const vec* panel, Size d, Size width) noexcept nogil:
-    """Its inner products with a block are then the Gaussian's exponents of two."""
-    cdef Size k, v
-    cdef vec value, total
-    for v in range(width):
-        total = constant(panel, 0)
-        for k in range(d):
-            value = panel[k * width + v]
-            expansion[k * width + v] = value * constant(panel, -2 * TO_BASE_TWO)
-            total = multiply_add(value, value, total)
-        expansion[d * width + v] = total * constant(panel, TO_BASE_TWO)
-
-
 cdef inline double mean_square(SmoothJob* job, Size row) noexcept nogil:
     """Of the distances in a sum that was not rescaled; infinite if it is too small for that."""
     cdef const double* sums = job.scalars + row * (N_SUMS + 1)
@@ -279,7 +263,7 @@ cdef double sum_group(
         width, rows = min(PANEL, n_vectors - at), queries.rows + (first + at * lanes) * (d + 1)
         fill_panel(panels + at * d, width, rows, NULL, count - at * lanes, d + 1, d, centre)
         if expanded:
-            expand_panel(expansions + at * (d + 1), panels + at * d, d, width)
+            expand_panel(expansions + at * (d + 1), panels + at * d, d, width, TO_BASE_TWO)
     while start < shell.n_points and (start % (8 * BLOCK) or not stopped(worker)):
         size = min(<Size>BLOCK, shell.n_points - start)
         fill_block(block, weights, job.walk.sources.rows, shell.points + start, size, d, centre)

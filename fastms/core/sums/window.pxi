@@ -2,7 +2,10 @@
 #
 # `ordered_distance2` decides who is in a window, and sums are in float64, so integer data gives
 # exact means. With many features a float32 pass decides all but the near ties.
-# Requires: base, spatial/kdtree, spatial/shells, spatial/walk
+# Requires: base, spatial/kdtree, spatial/shells, spatial/walk, spatial/polar
+
+cdef enum:
+    POLAR_WINDOW_SPLIT = 30  # queries squared over sources, from which a split beats a polar grid
 
 cdef struct WindowJob:
     Walk walk
@@ -17,13 +20,28 @@ cdef Span window_reach(Walk* walk, Size node, Shell* _shell, Worker* _worker) no
     return Span(radius * (1 - MARGIN) - spread, radius * (1 + MARGIN) + spread)
 
 
+cdef inline void add_if_inside(
+    vd* total, const vd* rows, const vd* query, vd limit, Size d
+) noexcept nogil:
+    """Add (w x, w) of a vector of rows (x, w), in the lanes that are in the query's window."""
+    cdef vd gap, gap2, weight
+    cdef Size k
+    for k in range(d):
+        gap = rows[k] - query[k]
+        gap2 = gap2 + gap * gap if k else gap * gap
+    weight = if_le_d(gap2, limit, rows[d], splat_d(0))
+    for k in range(d):
+        total[k] = fma_d(weight, rows[k], total[k])
+    total[d] = total[d] + weight
+
+
 cdef inline void add_window_rows(
     WindowJob* job, Shell* shell, Size first, int count, Size d
 ) noexcept nogil:
     """Finish a few queries against a shell in columns."""
     cdef vd[4][FEW_FEATURES + 1] query, total
     cdef vd[FEW_FEATURES + 1] values
-    cdef vd gap, gap2, weight, limit = splat_d(job.radius * job.radius)
+    cdef vd limit = splat_d(job.radius * job.radius)
     cdef Points* queries = job.walk.queries
     cdef const double* columns = shell.columns
     cdef double* out
@@ -37,13 +55,7 @@ cdef inline void add_window_rows(
             values[k] = load(columns + k * stride + i * LANES_D)
         values[d] = load(columns + d * stride + i * LANES_D if i >= first_weighed else &ONES[0])
         for q in range(count):
-            for k in range(d):
-                gap = values[k] - query[q][k]
-                gap2 = gap2 + gap * gap if k else gap * gap
-            weight = if_le_d(gap2, limit, values[d], splat_d(0))
-            for k in range(d):
-                total[q][k] = fma_d(weight, values[k], total[q][k])
-            total[q][d] = total[q][d] + weight
+            add_if_inside(&total[q][0], &values[0], &query[q][0], limit, d)
     for q in range(count):
         out = job.sums + queries.origins[first + q] * (d + 1)
         for k in range(d + 1):
@@ -60,6 +72,60 @@ cdef inline void add_window_in(
     while first < end:
         add_window_rows(job, shell, first, 1, d)
         first += 1
+
+
+cdef inline bint is_polar_window(Node* group, double size, double radius) noexcept nogil:
+    """Whether a polar grid suits a group whose shell has `size` rows; see `suits_polar`."""
+    return (
+        0 < 3.01 * group.radius <= radius and size < 1 << 30
+        and polar_pays(group.end - group.start, size)
+    )
+
+
+cdef bint takes_polar_window(Walk* walk, Node* group, Shell* parent) noexcept nogil:
+    """Whether that also beats a split. A shell's size goes with its thickness."""
+    cdef double size = parent.size * 2 * group.radius / (parent.span.outer - parent.span.inner)
+    cdef double count = group.end - group.start
+    return (
+        is_polar_window(group, size / 2, (<WindowJob*>walk).radius)
+        and count * count <= POLAR_WINDOW_SPLIT * size
+    )
+
+
+cdef inline void add_window_polar(
+    WindowJob* job, Shell* shell, Size number, bint unweighted, Worker* worker
+) noexcept nogil:
+    """In the plane, a query tests only the rows next to its rim."""
+    cdef Points* queries = job.walk.queries
+    cdef Polar polar
+    cdef Rim rim
+    cdef Size n_sectors = sectors_for(1.5 * shell.n_points)
+    if not sort_shell(
+        &polar, shell, queries.centres + 2 * number, n_sectors, 4, unweighted, worker
+    ):
+        return
+    cdef const double* columns = polar.columns
+    cdef const uint32_t* vectors = polar.vectors
+    cdef const double* query
+    cdef double* out
+    cdef vd[3] point, values, total
+    cdef vd limit = splat_d(job.radius * job.radius)
+    cdef Size i, k, row, stride = polar.stride
+    for row in range(queries.nodes[number].start, queries.nodes[number].end):
+        query, out = queries.rows + 3 * row, job.sums + 3 * queries.origins[row]
+        prefetch(out)
+        find_rim(&rim, &polar, query, job.radius, job.radius, 4)
+        for k in range(3):
+            point[k], total[k] = splat_d(query[k]), splat_d(0)
+        for i in range(rim.n_vectors):
+            for k in range(3):
+                values[k] = load(columns + k * stride + <Size>vectors[i] * LANES_D)
+            if unweighted:
+                values[2] = splat_d(1)
+            add_if_inside(&total[0], &values[0], &point[0], limit, 2)
+        for k in range(3):
+            out[k] = shell.inside[k] + rim.inside[(k + 1) % 3] + sum_lanes(total[k])
+    release(worker, polar.columns)
 
 
 cdef void add_hits_densely(
@@ -85,6 +151,31 @@ cdef void add_hits_densely(
             totals += LANES_D
 
 
+cdef inline uint64_t lanes_within(const vf* gaps2, int width, vf limit) noexcept nogil:
+    """A bit for each lane of a whole panel. A narrower one repeats its last vector."""
+    cdef uint64_t lanes = 0
+    cdef int v
+    for v in range(PANEL):
+        lanes |= <uint64_t>le_f(gaps2[min(v, width - 1)], limit) << (v * LANES_F)
+    return lanes
+
+
+cdef inline Size list_near(
+    int64_t* near, const vf* gaps2, Size count, int width, vf limit
+) noexcept nogil:
+    """List the rows that are within the limit for some lane, and return how many they are."""
+    cdef Size i, n_near = 0
+    cdef int v
+    cdef vf least
+    for i in range(count):
+        least = limit + limit
+        for v in range(PANEL):  # in this order, a lane that is NaN hides no other
+            least = lower(gaps2[i * width + min(v, width - 1)], least)
+        near[n_near] = i
+        n_near += le_f(least, limit) != 0
+    return n_near
+
+
 cdef void add_window_screened(
     WindowJob* job, Shell* shell, Size number, Size first, Size count, Worker* worker
 ) noexcept nogil:
@@ -93,7 +184,7 @@ cdef void add_window_screened(
     cdef Points* queries = job.walk.queries
     cdef Size d = sources.d, lanes = PANEL * LANES_F, n_vectors = vectors_for(count, LANES_F)
     cdef Size n_totals = vectors_for(count, lanes) * lanes * (d + 1)
-    cdef Size n_held = n_vectors * d + BLOCK * (PANEL + 1) + block_vectors(<vf*>NULL, d)
+    cdef Size n_held = n_vectors * (d + 1) + BLOCK * (PANEL + 2) + block_vectors(<vf*>NULL, d)
     cdef Size n_dense = BLOCK * (PANEL + 1) + (d + 1) * PANEL + block_vectors(<vd*>NULL, d)
     n_held += n_held % 2
     cdef vf* panels = <vf*>reserve(
@@ -101,47 +192,58 @@ cdef void add_window_screened(
     )
     if panels == NULL:
         return
-    cdef vf* gaps = panels + n_vectors * d
+    cdef vf* gaps = panels + n_vectors * (d + 1)
     cdef vf* weights = gaps + BLOCK * PANEL
-    cdef vf* block = weights + BLOCK
+    cdef vf* norms = weights + BLOCK
+    cdef vf* block = norms + BLOCK
     cdef const double* centre = queries.centres + number * d
     cdef const double* rows = queries.rows + first * (d + 1)
     cdef const double* source
-    cdef Size i, v, lane, at, size, start = 0, n_hit, n_pairs
+    cdef Size i, j, v, lane, at, size, start = 0, n_hit, n_pairs
     cdef double* out
     cdef double* totals = <double*>(panels + n_held)
     memset(totals, 0, 8 * n_totals)
     cdef int width
     cdef uint64_t sure, possible, present
     cdef uint64_t[BLOCK] hits
-    cdef int64_t[BLOCK] chosen
+    cdef int64_t[BLOCK] chosen, near
 
     # Rounding moves a point by 6e-8 of its distance from the centre, and each addition rounds.
     cdef double limit2 = job.radius * job.radius
     cdef double error = 2e-7 * (job.radius + 2 * queries.nodes[number].radius)
     cdef double least = max(job.radius - error, 0), most = job.radius + error
-    cdef vf sure_limit = splat_f(least * least * (1 - 7e-8 * (d + 4)) - 1e-36)
-    cdef vf possible_limit = splat_f(most * most * (1 + 7e-8 * (d + 4)) + 1e-36)
+    # In `inner_products` each rounds a larger total, which leaves a wide group too many ties.
+    cdef double rounding = 1.3e-7 * (d + 4) * (job.radius + 2 * queries.nodes[number].radius) ** 2
+    cdef bint expanded = count >= LEAST_EXPANDED and rounding < 1e-3 * limit2
+    if not expanded:
+        rounding = 7e-8 * (d + 4) * most * most
+    cdef vf sure_limit = splat_f(least * least - rounding - 1e-36)
+    cdef vf possible_limit = splat_f(most * most + rounding + 1e-36)
+    cdef vf* panel
 
     for at in range(vectors_for(count, lanes)):
         size = min(lanes, count - at * lanes)
-        fill_panel(
-            panels + at * PANEL * d, vectors_for(size, LANES_F), rows + at * lanes * (d + 1), NULL,
-            size, d + 1, d, centre,
-        )
+        panel, width = panels + at * PANEL * (d + 1), vectors_for(size, LANES_F)
+        fill_panel(panel, width, rows + at * lanes * (d + 1), NULL, size, d + 1, d, centre)
+        if expanded:
+            expand_panel(panel, panel, d, width, 1)
     while start < shell.n_points and not stopped(worker):
         size = min(<Size>BLOCK, shell.n_points - start)
         fill_block(block, weights, sources.rows, shell.points + start, size, d, centre)
+        if expanded:
+            fill_norms(norms, skip(block, 1), size, d, 1)
         for at in range(vectors_for(count, lanes)):
-            width = min(PANEL, n_vectors - at * PANEL)
+            panel, width = panels + at * PANEL * (d + 1), min(PANEL, n_vectors - at * PANEL)
             present = ~(<uint64_t>0) >> (64 - min(lanes, count - at * lanes))
-            distances(gaps, width, panels + at * PANEL * d, skip(block, 1), size, d, width)
+            if expanded:
+                inner_products(gaps, panel, skip(block, 1), norms, size, d, width)
+            else:
+                distances(gaps, width, panel, skip(block, 1), size, d, width)
             n_hit = n_pairs = 0
-            for i in range(size):
-                sure = possible = 0
-                for v in range(width):
-                    sure |= <uint64_t>le_f(gaps[i * width + v], sure_limit) << (v * LANES_F)
-                    possible |= <uint64_t>le_f(gaps[i * width + v], possible_limit) << (v * LANES_F)
+            for j in range(list_near(near, gaps, size, width, possible_limit)):
+                i = near[j]
+                sure = lanes_within(gaps + i * width, width, sure_limit)
+                possible = lanes_within(gaps + i * width, width, possible_limit)
                 chosen[n_hit], possible = shell.points[start + i], (possible ^ sure) & present
                 while possible:
                     lane, source = lowest_bit(possible), sources.rows + chosen[n_hit] * (d + 1)
@@ -151,7 +253,7 @@ cdef void add_window_screened(
                 hits[n_hit] = sure & present
                 n_pairs += count_bits(sure & present)
                 n_hit += (sure & present) != 0
-            if dense_sum_pays(n_pairs, n_hit * width * LANES_F, d):
+            if n_hit and dense_sum_pays(n_pairs, n_hit * width * LANES_F, d):
                 add_hits_densely(
                     totals + at * lanes * (d + 1), hits, chosen, n_hit, sources, width * LANES_F,
                     <vd*>(totals + n_totals),
@@ -184,6 +286,11 @@ cdef void window_finish(Walk* walk, Size number, Shell* shell, Worker* worker) n
             add_window_screened(job, shell, number, node.start, node.end - node.start, worker)
     elif d == 1:
         add_window_in(job, shell, node.start, node.end, 1)
+    elif d == 2 and is_polar_window(node, shell.n_points, job.radius):
+        if walk.unweighted:
+            add_window_polar(job, shell, number, True, worker)
+        else:
+            add_window_polar(job, shell, number, False, worker)
     elif d == 2:
         add_window_in(job, shell, node.start, node.end, 2)
     elif d == 3:
@@ -204,6 +311,8 @@ def window_sums(KDTree sources not None, const double[:, ::1] queries not None, 
     job.walk = new_walk(sources, window_reach, window_finish, MOST_GROUP_SIZE)
     use_columns(&job.walk, sources)
     job.walk.unweighted = sources.lightest == sources.heaviest == 1
+    if d == 2:
+        job.walk.takes_whole = takes_polar_window
     if d > FEW_FEATURES:
         allow_singly(&job.walk, sources, queries.shape[0])
         job.walk.largest_radius = WIDEST_GROUP * radius
