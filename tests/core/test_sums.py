@@ -26,6 +26,42 @@ def test_window_sums_are_the_direct_ones(d, m, radius, unevenness):
     np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-11)
 
 
+@pytest.mark.parametrize("radius", [0.4, 1.5])
+@pytest.mark.parametrize("unevenness", [0, 1])
+def test_crowded_windows_in_the_plane_are_the_direct_ones(radius, unevenness):
+    X, weights = clumps(100_000, 2), np.random.default_rng(1).random(100_000) ** unevenness
+    expected = (cdist(X[:200], X) <= radius) * weights @ np.c_[X, np.ones(len(X))]
+    found = compiled.window_sums(compiled.KDTree(X, weights), X, radius)
+    np.testing.assert_allclose(found[:200], expected, rtol=1e-12, atol=1e-9)
+
+
+@pytest.mark.parametrize("side", [1, 300], ids=["line", "grid"])
+def test_crowded_integer_points_on_the_rim_count_exactly(side):
+    X = np.random.default_rng(0).integers(0, [300, side], (90_000, 2)) + 1000.0
+    gaps2 = cdist(X[:200], X, "sqeuclidean")
+    assert (gaps2 == 65**2).any()
+    found = compiled.window_sums(compiled.KDTree(X), X, 65)
+    np.testing.assert_array_equal(found[:200], (gaps2 <= 65**2) @ np.c_[X, np.ones(len(X))])
+
+
+@pytest.mark.parametrize("d", [3, 9, 70])
+@pytest.mark.parametrize("width", [0.1, 1, 6, 40])
+@pytest.mark.parametrize("stray", [0, 7, 15], ids=["near", "low", "underflowing"])
+def test_float32_gaussian_sums_hold_for_wide_groups_and_far_queries(d, width, stray):
+    X, weights = clumps(3000, d) * width, np.random.default_rng(1).uniform(1, 3, 3000)
+    Q = X[:500].copy()
+    Q[7::50, 0] = X[:, 0].max() + stray
+    scalars, first, _ = compiled.smooth_sums(compiled.KDTree(X, weights), Q, 0, 1, 2e-5)
+    total, _, squares, scatter, nearest = scalars.T
+    gaps2 = cdist(Q, X, "sqeuclidean")
+    kernel = np.exp((nearest[:, None] - gaps2) / 2)
+    np.testing.assert_allclose(total, kernel @ weights, rtol=5e-5)
+    np.testing.assert_allclose(squares, kernel**2 @ weights, rtol=1e-4)
+    shares = kernel * weights / (kernel @ weights)[:, None]
+    np.testing.assert_allclose(first / total[:, None], shares @ X - Q, rtol=1e-4, atol=2e-4)
+    np.testing.assert_allclose(scatter / total, (shares * gaps2).sum(axis=1), rtol=1e-4, atol=1e-3)
+
+
 @pytest.mark.parametrize("d", [2, 8])
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 def test_a_query_that_is_not_finite_leaves_the_sums_of_the_others(d, bad):

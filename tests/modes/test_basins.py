@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 
 from fastms import KernelDensity, ModalClustering
 from fastms.engines import costs
@@ -26,8 +27,8 @@ def count_labels(monkeypatch, owner, name, found_of=np.asarray):
     """A list that gets the number of climbs that each call of a shortcut labels."""
     counts, original = [], getattr(owner, name)
 
-    def counting(*arguments):
-        result = original(*arguments)
+    def counting(*arguments, **keywords):
+        result = original(*arguments, **keywords)
         counts.append(np.count_nonzero(found_of(result) >= 0))
         return result
 
@@ -99,6 +100,24 @@ def test_steps_on_a_subsample_keep_the_contract(monkeypatch):
     model = ModalClustering(1.0).fit(X)
     assert sum(labelled) > len(X) / 2
     assert share_like_exact(model, X, None, 600) >= 0.995
+
+
+def test_climbs_in_doubt_that_retry_a_subsample_reach_their_modes(monkeypatch):
+    retried, original = [], SubsampledShift.labels
+
+    def noting(self, starts, *arguments, points=None):
+        labels = original(self, starts, *arguments, points=points)
+        if points is not None:
+            retried.append(self.frame.points(starts[labels >= 0]))
+        return labels
+
+    monkeypatch.setattr(SubsampledShift, "labels", noting)
+    X = mixture(30_000, 6)
+    model = ModalClustering(1.0).fit(X)
+    rows = cdist(np.concatenate(retried)[:100], X).argmin(axis=1)
+    assert len(rows) >= 20
+    # These rows lie on the borders of basins, so they hold most of the errors of the whole fit.
+    assert reference.share_at_their_modes(model, reference.climb(X, X[rows], 1.0), rows) >= 0.9
 
 
 @pytest.mark.parametrize("d", [1, 2, 3, 6])

@@ -72,7 +72,8 @@ cdef inline void total_vectors(Polar* polar, int n_totals) noexcept nogil:
             totals[i * n_totals], weight = sum_lanes(mass), load(at + 2 * stride)
             mass = mass + weight
             if n_totals > 1:
-                totals[4 * i + 1], totals[4 * i + 2], totals[4 * i + 3] = sum_lanes(x), sum_lanes(y), 0
+                totals[4 * i + 1], totals[4 * i + 2] = sum_lanes(x), sum_lanes(y)
+                totals[4 * i + 3] = 0
                 x, y = fma_d(weight, load(at), x), fma_d(weight, load(at + stride), y)
 
 
@@ -80,7 +81,10 @@ cdef inline bint sort_shell(
     Polar* polar, Shell* shell, const double* centre, Size n_sectors, int n_totals, bint unweighted,
     Worker* worker,
 ) noexcept nogil:
-    """Sort a shell in columns that has no nodes, into acquired memory that starts at `columns`."""
+    """Sort a shell in columns that has no nodes, into acquired memory that starts at `columns`.
+
+    `n_totals` is 1 or 4. If `unweighted`, the shell's weights are taken to be 1.
+    """
     cdef Size i, sector, at, n = shell.n_points, stride = shell.stride
     polar.centre, polar.n_sectors = centre, n_sectors
     polar.n_rings = n // (RING_ROWS * n_sectors) + 1
@@ -112,13 +116,13 @@ cdef inline bint sort_shell(
             total += starts[i]
             starts[i] = total
         starts[(sector + 1) * width + 1] = total = (total // LANES_D + 1) * LANES_D
-    for i in range(room if unweighted else 0):
-        columns[2 * room + i] = 1
     for sector in range(n_sectors):
         at = starts[(sector + 1) * width + 1] - LANES_D
         store(columns + at, splat_d(centre[0] + 4 * shell.span.outer))
         store(columns + room + at, splat_d(centre[1]))
-        store(columns + 2 * room + at, splat_d(unweighted))
+        store(columns + 2 * room + at, splat_d(0))
+    for i in range(total if unweighted else 0):  # the far rows too, which no total includes
+        columns[2 * room + i] = 1
     for i in range(n):
         at = starts[cells[i] + 1]
         starts[cells[i] + 1] = at + 1

@@ -27,6 +27,8 @@ cdef struct Prune:
     int64_t* edges  # the start and end of each run of opened rows
     Size n_edges, n_opened
     bint unweighted  # each weight is 1, and only a column's last vector holds them
+    int64_t* kept_edges  # of runs that lie wholly in a listed shell, and need no test
+    Size n_kept_edges
 
 
 cdef inline void prune_node_in(Prune* prune, Size number, Size d) noexcept nogil:
@@ -34,16 +36,21 @@ cdef inline void prune_node_in(Prune* prune, Size number, Size d) noexcept nogil
     cdef Size k, count = node.end - node.start
     cdef double gap2 = distance2(prune.sources.centres + number * d, prune.centre, d)
     cdef double outer = prune.span.outer + node.radius, inner = prune.span.inner - node.radius
+    cdef double within = prune.span.outer - node.radius if prune.span.inner < 0 else 0
     cdef bint small = prune.in_columns and count <= OPENED_ROWS
+    cdef bint is_kept = not prune.in_columns and gap2 < within * fabs(within)
     if gap2 > outer * outer:
         return
     if gap2 < inner * fabs(inner):
         for k in range(d + 1):
             prune.shell.inside[k] += prune.sources.sums[number * (d + 1) + k]
-    elif node.radius <= prune.finest and not small:
+    elif (node.radius <= prune.finest or (is_kept and prune.finest >= 0)) and not small:
         prune.shell.nodes[prune.shell.n_nodes] = number
         prune.shell.n_nodes += 1
         prune.shell.size += count
+    elif is_kept:
+        add_run(prune.kept_edges, &prune.n_kept_edges, node.start, node.end)
+        prune.n_opened += count
     elif node.child and not small:
         prune_node(prune, node.child)
         prune_node(prune, node.child + 1)
@@ -88,6 +95,14 @@ cdef void prune_listed(Prune* prune, const int64_t* points, Size first, Size end
         prune_listed_in(prune, points, first, end, 2)
     else:
         prune_listed_in(prune, points, first, end, prune.sources.d)
+
+
+cdef inline void list_run(Shell* shell, Size first, Size end) noexcept nogil:
+    cdef int64_t* points = shell.points + shell.n_points
+    cdef Size i
+    for i in range(end - first):
+        points[i] = first + i
+    shell.n_points += end - first
 
 
 cdef inline Size prune_vector(
@@ -180,12 +195,13 @@ cdef bint narrow(Prune* prune, Shell* parent, Worker* worker) noexcept nogil:
     """Fill `sift.shell` from its parent's, in acquired memory that starts at `inside`."""
     cdef Shell* shell = prune.shell
     cdef Size i, width = prune.sources.d + 1, room = width + prune.sources.n_nodes
-    cdef double* scratch = <double*>reserve(worker, FOR_WALK, 8 * (2 * room + 2))
+    cdef double* scratch = <double*>reserve(worker, FOR_WALK, 8 * (3 * room + 4))
     if scratch == NULL:
         return False
     memcpy(scratch, parent.inside, 8 * width)
     shell[0] = Shell(scratch, <int64_t*>scratch + width, NULL, NULL, 0, 0, 0, 0, 1, prune.span)
     prune.edges, prune.n_edges, prune.n_opened = <int64_t*>scratch + room, 0, 0
+    prune.kept_edges, prune.n_kept_edges = prune.edges + room + 2, 0
     for i in range(parent.n_nodes):
         prune_node(prune, parent.nodes[i])
 
@@ -206,6 +222,8 @@ cdef bint narrow(Prune* prune, Shell* parent, Worker* worker) noexcept nogil:
         prune_listed(prune, parent.points, 0, parent.n_points)
         for i in range(0, prune.n_edges, 2):
             prune_listed(prune, NULL, prune.edges[i], prune.edges[i + 1])
+        for i in range(0, prune.n_kept_edges, 2):
+            list_run(shell, prune.kept_edges[i], prune.kept_edges[i + 1])
     shell.size += shell.n_points
     shell.kept = shell.size / (parent.size + 1e-9)
     return True

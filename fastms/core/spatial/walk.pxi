@@ -101,7 +101,9 @@ cdef bint finish_singly(Walk* walk, Node* group, Size shell_size, Worker* worker
     cdef Runs runs = new_runs(sources, <int64_t*>memory + width)
     cdef Shell everything = Shell(memory, &root, NULL, NULL, 1, 0, 0, sources.n, 1, Span(0, 0))
     cdef Shell shell = everything
-    cdef Prune prune = Prune(sources, NULL, Span(0, 0), -1, False, &shell, NULL, 0, 0, False)
+    cdef Prune prune = Prune(
+        sources, NULL, Span(0, 0), -1, False, &shell, NULL, 0, 0, False, NULL, 0
+    )
     shell.points, shell.n_nodes = runs.edges + sources.n_nodes + 2, 0
     for row in range(group.start, group.end):
         number = node_of_row(walk.queries, row)
@@ -125,6 +127,7 @@ cdef void visit(Walk* walk, Size number, Shell* parent, Worker* worker) noexcept
     cdef Node* node = walk.queries.nodes + number
     cdef Plan plan = walk.bypass(walk, number, worker) if walk.bypass else UNDECIDED
     cdef bint last = is_group(walk, node, parent) if plan == UNDECIDED else plan == TOGETHER
+    cdef Size d = walk.queries.d
     cdef Shell shell
     cdef Prune prune
     if plan == FINISHED or stopped(worker):
@@ -132,9 +135,11 @@ cdef void visit(Walk* walk, Size number, Shell* parent, Worker* worker) noexcept
     if last and walk.may_go_singly and finish_singly(walk, node, parent.size, worker):
         return
     prune.sources, prune.shell, prune.in_columns = walk.sources, &shell, walk.in_columns
-    prune.centre, prune.unweighted = walk.queries.centres + number * walk.queries.d, walk.unweighted
+    prune.centre, prune.unweighted = walk.queries.centres + number * d, walk.unweighted
     prune.span = walk.reach(walk, number, parent, worker)
-    prune.finest = -1 if last or walk.opens_nodes else node.radius / (1 + walk.in_columns)
+    prune.finest = node.radius / 2 if walk.in_columns and d <= 3 else node.radius
+    if last or walk.opens_nodes:
+        prune.finest = -1
     if not narrow(&prune, parent, worker):
         return
     if last or shell.size == 0 or (walk.accept and walk.accept(node, &shell)):

@@ -106,7 +106,7 @@ cdef Span crowded_reach(Walk* walk, Size number, Shell* parent, Worker* worker) 
     cdef Shell rows
     cdef Prune prune = Prune(
         walk.sources, walk.queries.centres + number * d, Span(-1, span.inner), -1, True, &rows,
-        NULL, 0, 0, False,
+        NULL, 0, 0, False, NULL, 0,
     )
     if not (span.inner > 0 and narrow(&prune, parent, worker)):
         return Span(-1, span.outer)

@@ -87,4 +87,5 @@ cdef inline bint floats_allow(SmoothJob* job, double error) noexcept nogil:
 cdef inline bint floats_suffice(SmoothJob* job, double radius, double nearest) noexcept nogil:
     cdef double reach = sqrt(nearest + 9) if job.power == 0 else 1
     radius *= sqrt(job.walk.sources.steepest)
-    return floats_allow(job, 1.3e-7 * (radius + reach) * reach * (1 + sqrt(job.walk.sources.d) / 10))
+    cdef double error = 1.3e-7 * (radius + reach) * reach * (1 + sqrt(job.walk.sources.d) / 10)
+    return floats_allow(job, error)

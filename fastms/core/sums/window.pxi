@@ -99,7 +99,7 @@ cdef inline void add_window_polar(
     cdef Points* queries = job.walk.queries
     cdef Polar polar
     cdef Rim rim
-    cdef Size n_sectors = sectors_for(1.5 * shell.n_points)
+    cdef Size n_sectors = sectors_for(2.5 * shell.n_points)
     if not sort_shell(
         &polar, shell, queries.centres + 2 * number, n_sectors, 4, unweighted, worker
     ):

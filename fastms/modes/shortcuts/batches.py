@@ -59,6 +59,7 @@ class Batches:
         self.best: Shortcut = candidates.capture
         self.saving = tuning.LEAST_SAVING  # that a cache must reach to replace `best`
         self.subsamples: list[SubsampledShift] = []
+        self.retried: SubsampledShift | None = None  # by the climbs that those leave in doubt
         self.batch_size = 4 * tuning.PILOT_CLIMBS
         self.largest = max(tuning.BATCH_VALUES // candidates.points.shape[1], 4096)
 
@@ -103,7 +104,10 @@ class Batches:
             most = max(m, 10 * size) if starts.shape[1] <= tuning.MOST_SEARCHED_FEATURES else m / 16
             room = sum(len(paths.points) for paths in self.paths) < most
             noted = self.validation is not None and room and len(rows) > 0
-            labels[batch] = self._climb(starts.take(batch, axis=0), self._shortcut(), noted)
+            points, shortcut = starts.take(batch, axis=0), self._shortcut()
+            if self.retried is not None:
+                shortcut = self.retried.shortcut(shortcut, points, weights[batch])
+            labels[batch] = self._climb(points, shortcut, noted)
         if isolated is not None:
             rows, first = isolated
             labels[rows] = self.candidates.climb_isolated(starts[rows], first)
@@ -141,6 +145,7 @@ class Batches:
                 starts[checked],
                 weights[checked],
             )
+            self.retried = next((s for s in self.subsamples[::-1] if s.suits_retries(engine)), None)
         return rows
 
     def _shortcut(self) -> Shortcut:

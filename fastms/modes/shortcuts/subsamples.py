@@ -3,6 +3,8 @@
 A climb takes a few steps on a random subsample and tracks their standard error. It adopts a cached
 place's mode only if that place is nearer, by several such errors, than any with another mode.
 Otherwise the steps are thrown away. A row's own kernel counts in full, so an outlier stays put.
+
+A full step takes a climb away from the border that put it in doubt, so it then tries again.
 """
 
 import numpy as np
@@ -15,6 +17,7 @@ from fastms.densities.standard import dots, norms
 from fastms.engines.base import Engine
 from fastms.engines.kernels import GAUSSIAN
 from fastms.engines.sums import sum_over
+from fastms.modes.ascent import Shortcut
 from fastms.modes.shortcuts.trajectories import (
     FARTHEST_OTHER,
     MOST_ERRORS,
@@ -24,6 +27,9 @@ from fastms.modes.shortcuts.trajectories import (
 )
 
 MOST_STEPS = 5
+MOST_RETRIES = 4
+FEW_LEFT = 10  # of the validation sample: too few to show what a larger subsample yields
+RETRY_SHARE = 0.08  # of the rows; on more, a retry's steps would cost half as much as a full one
 ERRORS_OF_MARGIN = 5.0  # a move towards another mode closes the margin by twice its length
 VALIDATED_MARGIN = 4.0  # looser, so that a subsample that only just passes is not used
 LEAST_NEIGHBOURS = 6.0  # effective; with fewer, the standard error itself is unknown
@@ -40,13 +46,20 @@ class SubsampledShift:
         self.usual_spread: float | None = None  # learnt from the first batch, the validation sample
 
     def labels(
-        self, starts: Floats, own_weights: Floats, margin: float = ERRORS_OF_MARGIN
+        self,
+        starts: Floats,
+        own_weights: Floats,
+        margin: float = ERRORS_OF_MARGIN,
+        points: Floats | None = None,
     ) -> Indices:
-        """The mode of each start, or −1 if it is in doubt. A start that is no row has weight 0."""
+        """The mode of each start, or −1 if it is in doubt. A start that is no row has weight 0.
+
+        `points` are where the climbs are, if they have left their starts.
+        """
         labels, errors = np.full(len(starts), -1), np.zeros(len(starts))
         rows: Indices = np.arange(len(starts))
         own = own_weights * self.share
-        drawn, points = drawn_weights(starts, own), starts
+        drawn, points = drawn_weights(starts, own), starts if points is None else points
         for _ in range(MOST_STEPS):
             points, stretch, noise = self._step(points, starts, own[rows], drawn[rows])
             error = np.hypot(stretch * errors[rows], noise)
@@ -61,6 +74,23 @@ class SubsampledShift:
             if not len(rows):
                 break
         return labels
+
+    def suits_retries(self, engine: Engine) -> bool:
+        return self.sample.n <= RETRY_SHARE * engine.sources_a_step
+
+    def shortcut(self, first: Shortcut, starts: Floats, own_weights: Floats) -> Shortcut:
+        """Where `first` fails, try again after each of a climb's first few full steps."""
+        looks = np.zeros(len(starts), np.int64)
+
+        def retry(rows: Indices, points: Floats) -> Indices:
+            labels = first(rows, points)
+            left = np.flatnonzero((labels < 0) & (looks[rows] > 0) & (looks[rows] <= MOST_RETRIES))
+            looks[rows] += 1
+            if len(climbs := rows[left]):
+                labels[left] = self.labels(starts[climbs], own_weights[climbs], points=points[left])
+            return labels
+
+        return retry
 
     def _step(
         self, points: Floats, starts: Floats, own: Floats, drawn: Floats
@@ -104,15 +134,20 @@ def validated_subsamples(
 ) -> list[SubsampledShift]:
     """Those that label enough of the validation sample, and rightly. The smallest comes first."""
     rule = cache.validated_rule(validation)
-    chosen, left, errors = [], np.arange(len(starts)), 0
+    chosen: list[SubsampledShift] = []
+    left, errors = np.arange(len(starts)), 0
     for sample, share in engine.subsamples() if rule.saving else ():
         subsampled = SubsampledShift(sample, share, frame, cache, rule)
+        few_left = bool(chosen) and len(left) <= FEW_LEFT
+        if few_left:
+            if not subsampled.suits_retries(engine):
+                break
+            subsampled.usual_spread = chosen[-1].usual_spread
         found = subsampled.labels(starts[left], own_weights[left], VALIDATED_MARGIN)
         sure = found >= 0
         fresh_errors = int(np.count_nonzero(sure & (found != validation.labels[left])))
-        if errors + fresh_errors <= MOST_ERRORS and sure.mean() >= tuning.LEAST_SUBSAMPLE_YIELD:
+        pays = few_left or sure.mean() >= tuning.LEAST_SUBSAMPLE_YIELD
+        if pays and errors + fresh_errors <= MOST_ERRORS:
             chosen.append(subsampled)
             left, errors = left[~sure], errors + fresh_errors
-        if not len(left):
-            break
     return chosen
