@@ -2,6 +2,10 @@
 # lanes instead. These sums are not rescaled, so a query in the far tail is left to the panels.
 # Requires: base, spatial/kdtree, spatial/boxes, spatial/probe, spatial/walk, kernels
 
+# Each isolated query reads its sources anew. Beyond the second cache that is up to three times as
+# slow while other programs use the memory, which hardly slows a panel.
+cdef double CACHED_VALUES = 2e5, UNCACHED_PANEL_SHARE = 0.4
+
 
 cdef inline void sum_runs_in(
     const vec* columns, SmoothJob* job, Runs* runs, const double* query, Size row, Size d,
@@ -172,6 +176,8 @@ cdef Plan sum_isolated(Walk* walk, Size number, Worker* worker) noexcept nogil:
             shared = find_runs(&runs, walk.queries.centres + number * d, reaches[0] + node.radius)
             lanes = vectors_for(count, LANES_F) * LANES_F
             shared *= panel_cost(lanes, d, job.order, floats_suffice(job, node.radius, 0))
+            if count >= LEAST_EXPANDED and own * d > CACHED_VALUES:
+                shared *= UNCACHED_PANEL_SHARE
             own = isolated_cost(own, d, job.order, in_floats)
             if count * own > shared and node.radius <= walk.largest_radius:
                 return TOGETHER
