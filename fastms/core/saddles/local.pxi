@@ -128,7 +128,7 @@ cdef inline void sum_copy_in(
     i = 0
     while i < n:
         gap2 = load(gaps2 + i)
-        term = exp2_d((gap2 - splat_d(nearest)) * splat_d(TO_BASE_TWO), rough)
+        term = power_of_two((gap2 - splat_d(nearest)) * splat_d(TO_BASE_TWO), rough)
         term = term * load(columns + d * stride + i)
         total, scatter = total + term, fma_d(term, gap2, scatter)
         for k in range(d):

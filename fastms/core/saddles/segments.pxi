@@ -2,7 +2,6 @@
 # modes on both sides of the saddle, all on one copy of the rows nearby.
 # Requires: base, spatial/kdtree, local, valley, newton, sides
 
-
 SADDLE_FEATURES = MOST_SADDLE_FEATURES
 
 cdef double SIDE_OFFSET = 0.25  # how far from a saddle its climbs start, in bandwidths
