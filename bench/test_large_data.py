@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 import fastms
-from bench.workloads import BLOB_SCALES
+from bench.workloads import BLOB_SCALES, cities
 
 distributed = pytest.importorskip("distributed")
+
+import dask.array as da  # noqa: E402
 
 from bench.clusters import lazy_blobs, local_client  # noqa: E402
 
@@ -43,6 +45,17 @@ def test_memory_map(row, load, tmp_path):
     tracemalloc.stop()
     row.note(f"the lattice and a block take {added / 1e6:.0f} MB; the rest is labels and the file")
     row.peer("the array in memory", lambda: labels_of(X))
+
+
+def test_cities_on_the_default_scheduler(row):
+    def labels(X):
+        return np.asarray(fastms.ModalClustering(15 / 6371, metric="haversine").fit(X).labels_)
+
+    X = np.radians(cities()[:, ::-1])
+    chunked = da.from_array(X, (30_000, 2))
+    found = row.time("cities at 15 km, on the default scheduler", lambda: labels(chunked))
+    row.agrees(np.mean(found == labels(X)))
+    row.peer("the array in memory", lambda: labels(X), target=1 / 3)
 
 
 def test_beside_numpy_array(row, pytestconfig):

@@ -35,6 +35,8 @@ from fastms.data.source import (
 )
 from fastms.data.watched import Watched
 
+LOADED_BYTES = 2**27  # of rows and their k-d tree, up to which climbs load them
+
 
 def with_known_chunks(X: Any, name: str, *, rows_too: bool) -> da.Array:
     """X with the sizes of its column chunks known and, if asked, those of its row chunks."""
@@ -91,10 +93,13 @@ class DaskSource(Source):
         size = max(*self.X.chunks[0], math.ceil(tuning.DASK_BATCH_SHARE * n))
         size = min(size, tuning.DASK_BATCH_VALUES // d + 1)
         for start in range(0, n, size):
-            rows = slice(start, start + size)
-            arrays = self.X, self.weights, self.scales
-            X, weights, scales = dask.compute(*(None if a is None else a[rows] for a in arrays))
-            yield self.transform(ArraySource(X, weights, start, scales=scales).whole())
+            yield self._read(slice(start, start + size))
+
+    def loaded(self) -> Sample | None:
+        """Without workers, the chunks and their k-d trees would be kept in this process anyway."""
+        if kdtree_bytes(self.shape) > min(LOADED_BYTES, tuning.LOCAL_BYTES) or tasks.has_workers():
+            return None
+        return self._read(slice(0, self.shape[0]))
 
     def reference(self) -> dict[str, Any] | None:
         if 8 * math.prod(self.shape) <= tuning.MOST_STORED_BYTES:
@@ -114,6 +119,12 @@ class DaskSource(Source):
         if np.array_equal(table, np.arange(len(table))):
             return labels
         return _each(partial(compiled.relabel, table), labels, np.int64)
+
+    def _read(self, rows: slice) -> Sample:
+        arrays = [None if a is None else a[rows] for a in (self.X, self.weights, self.scales)]
+        with tasks.scheduler_for(self.is_on_cluster) as scheduler:
+            X, weights, scales = dask.compute(*arrays, scheduler=scheduler)
+        return self.transform(ArraySource(X, weights, rows.start, scales=scales).whole())
 
     def _blockwise(
         self, function: Callable[[Any], Any], empty: np.ndarray | None = None

@@ -51,9 +51,13 @@ def client_of(scheduler: Callable[..., Any] | None) -> Any:
     return getattr(scheduler, "__self__", None)
 
 
+def has_workers() -> bool:
+    return client_of(get_scheduler()) is not None
+
+
 def is_on_cluster(*arrays: Any) -> bool:
     """Whether some chunks exist only as futures."""
-    if client_of(get_scheduler()) is None:
+    if not has_workers():
         return False
     from distributed import futures_of
 

@@ -104,6 +104,14 @@ class Rows(Uncached):
         """The rows of positive weight, in memory."""
         return self.source.reduce(Sample.counted, Sample.joined, self.n)
 
+    def loaded(self) -> Rows | None:
+        """The same rows in memory, if they come in blocks and are few."""
+        if not (block := self.source.loaded()):
+            return None
+        rows = Rows.of(block.points, block.weights, block.scales)
+        rows.folds = self.folds
+        return rows
+
     def subsample(self, share: float) -> Sample:
         return self.source.reduce(methodcaller("subsample", share), deduplicated)
 

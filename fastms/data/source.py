@@ -100,6 +100,10 @@ class Source(ABC):
     def reference(self) -> dict[str, Any] | None:
         """What a pickle holds in place of the rows, or None if it should hold the rows."""
 
+    def loaded(self) -> Sample | None:
+        """All the rows as one block, if they are not held and so few that rounds would not pay."""
+        return None
+
     def as_labels(self, labels: np.ndarray) -> Any:
         """Whole numbers, one a row, in the form that `per_row` gives."""
         return labels.astype(np.int64)

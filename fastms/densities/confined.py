@@ -19,7 +19,7 @@ class ConfinedEngine(Engine):
         self.unit, self.smoothness, self.lattice = engine.unit, engine.smoothness, engine.lattice
         self.climbs_exactly, self.has_jacobian = engine.climbs_exactly, engine.has_jacobian
         self.height_noise, self.log_normaliser = engine.height_noise, engine.log_normaliser
-        self.sources_a_step = engine.sources_a_step
+        self.sources_a_step, self.steps_a_look = engine.sources_a_step, engine.steps_a_look
 
     @property
     def local_scale(self) -> LocalScale:

@@ -134,6 +134,15 @@ class KernelEstimate(Uncached, StandardDensity):
         other.engines = self.engines.without_lattice()
         return other
 
+    def loaded(self) -> KernelEstimate | None:
+        """The same in memory, if the rows are few and each step of a climb would be a round."""
+        if self.rows.held or self.engine(self.rows.n).lattice or not (rows := self.rows.loaded()):
+            return None
+        other = copy(self)
+        other.rows, other.sample = rows, rows.held
+        other.engines = Engines(KDTreeEngine(rows, self.kernel, self.exact))
+        return other
+
     def rough(self) -> KernelEstimate:
         if (engines := self.engines.rough()) is None:
             return self

@@ -16,7 +16,7 @@ from fastms.densities.standard import StandardDensity
 from fastms.modes.assignment import Assignment, Labeller, looked_up
 from fastms.modes.candidates import Candidates, by_height
 from fastms.modes.cells import Cells
-from fastms.modes.climbs import climb_rows
+from fastms.modes.climbs import climb_rows, kept_labels
 from fastms.modes.plateaus import representatives
 
 MAX_ITER = 10_000
@@ -127,6 +127,10 @@ def assign_basins(estimate: KernelEstimate, max_iter: int = MAX_ITER) -> Basins:
     if reduced := estimate.reduced:
         return _lifted(estimate, assign_basins(reduced.density, max_iter))
     source = estimate.rows.source
+    if loaded := estimate.loaded():
+        basins = assign_basins(loaded, max_iter)
+        labels, labeller = kept_labels(source, basins.labels, np.arange(len(basins.modes)))
+        return basins._replace(labels=labels, labeller=labeller)
     basins = _basins(estimate, source, max_iter, own=True)
     labels, labeller = basins.labels, basins.labeller
     if estimate.rows.has_weightless:

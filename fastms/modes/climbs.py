@@ -38,10 +38,10 @@ def climb_rows(source: Source, candidates: Candidates, own: bool) -> Assignment:
         found = climb_to_fixed_points(candidates, starts.points) if flat else batches.label(starts)
         reached[rows] = compiled.relabel(found, places)
         sizes = _add_sizes([sizes, group_weights(found, starts.weights)])
-    return Assignment(sizes, partial(_labels, source, reached))
+    return Assignment(sizes, partial(kept_labels, source, reached))
 
 
-def _labels(source: Source, reached: np.ndarray, table: Indices) -> tuple[Any, Labeller]:
+def kept_labels(source: Source, reached: np.ndarray, table: Indices) -> tuple[Any, Labeller]:
     """Climbs cost too much to repeat, so their labels are kept, in a byte or two a row."""
     labels = np.append(table, -1).astype(np.min_scalar_type(-1 - len(table))).take(reached)
     return source.as_labels(labels), partial(looked_up, labels)

@@ -10,6 +10,18 @@ def maps_stay_on_disk(monkeypatch):
     monkeypatch.setattr(tuning, "EASILY_LOADED", 0)
 
 
+@pytest.fixture(autouse=True)
+def chunks_stay_apart(monkeypatch, request):
+    """However few the rows are, unless the test asks for them to be `loaded`."""
+    if "loaded" not in request.fixturenames:
+        monkeypatch.setattr("fastms.data.dask_source.LOADED_BYTES", 0)
+
+
+@pytest.fixture
+def loaded():
+    """Small Dask arrays are loaded for climbs, as they are outside the tests."""
+
+
 @pytest.fixture
 def mapped(tmp_path):
     def write(array, mode="r"):

@@ -117,6 +117,28 @@ def test_rounds_of_sums_give_the_answer_of_the_array(data, model, share, kept, m
     assert (found.predict(chunked(data[::40])) == expected.predict(data[::40])).mean() >= 0.99
 
 
+@pytest.mark.parametrize("chunking", CHUNKINGS)
+@pytest.mark.parametrize("weights", [None, COUNTS[::2]], ids=["plain", "weighted"])
+def test_few_rows_off_the_lattice_climb_as_the_array_does(loaded, chunking, weights):
+    model = ModalClustering(0.6)
+    found, expected = (
+        fitted(model, CHUNKINGS[chunking](WIDE), weights),
+        fitted(model, WIDE, weights),
+    )
+    assert isinstance(found.labels_, da.Array)
+    assert_array_equal(found.labels_, expected.labels_)
+    assert_allclose(found.modes_, expected.modes_, atol=1e-7)
+    assert_array_equal(found.tree_.sizes, expected.tree_.sizes)
+    for model in found, pickle.loads(pickle.dumps(found)):
+        assert (model.predict(chunked(WIDE[::20])) == expected.labels_[::20]).mean() >= 0.99
+
+
+def test_loading_few_rows_reads_them_once_after_the_checks(loaded):
+    reads = Reads(WIDE)
+    ModalClustering(0.6).fit(reads.array()).labels_.compute()
+    assert reads.passes == 2
+
+
 def test_chunks_step_on_subsamples_and_keep_the_contract(monkeypatch):
     data, asked, sums = blobs(40_000, 4), [], KDTreeEngine.sums
     monkeypatch.setattr(
