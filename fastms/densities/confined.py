@@ -8,7 +8,7 @@ import numpy as np
 from fastms._types import Floats, Indices
 from fastms.data.sample import Sample
 from fastms.densities.frame import Frame
-from fastms.engines.base import Climbs, Engine, Limits, Local, Step
+from fastms.engines.base import Climbs, Engine, Limits, Local, Run, Step
 from fastms.engines.local_scale import LocalScale
 from fastms.engines.sums import reciprocal
 
@@ -39,11 +39,11 @@ class ConfinedEngine(Engine):
         climbs: Climbs,
         rows: Indices,
         precise: bool,
-        max_steps: int,
+        run: Run,
         limits: Limits,
         radius: float = 0,
     ) -> np.ndarray:
-        return self._engine.climb(climbs, rows, precise, max_steps, limits, self._frame.radius)
+        return self._engine.climb(climbs, rows, precise, run, limits, self._frame.radius)
 
     def evaluate(self, points: Floats, order: int, share: float | None = None) -> Local:
         return self._frame.local(partial(self._engine.evaluate, share=share), points, order)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastms._types import Floats, Indices, Mask
+from fastms.core import compiled
 from fastms.data.sample import Sample, as_rows
 from fastms.engines.local_scale import UNIFORM, LocalScale
 from fastms.engines.spline import Lattice
@@ -55,10 +56,18 @@ class Climbs(NamedTuple):
     @classmethod
     def starting(cls, points: Floats, pace: int = 0) -> Climbs:
         m, d = points.shape
-        memory = np.zeros((m, d + 4))
+        memory = np.zeros((m, d + compiled.HISTORY_VALUES))
         memory[:, -3:] = -np.inf, 1, 1  # the last height, the damping and the rate
         paces = np.full(m, pace, dtype=np.uint8)
         return cls(points.copy(), memory, paces, np.full(m, -np.inf), np.ones(m))
+
+
+class Run(NamedTuple):
+    """The steps that each climb takes in one call of `Engine.climb`."""
+
+    least_steps: int
+    most_steps: int  # it goes on beyond the least while it needs no new search of the rows
+    leap_error: float = 0.0  # unless it is 0, leaps are corrected, and sized to miss by so much
 
 
 class Engine:
@@ -97,7 +106,7 @@ class Engine:
         climbs: Climbs,
         rows: Indices,
         precise: bool,
-        max_steps: int,
+        run: Run,
         limits: Limits,
         radius: float = 0,
     ) -> np.ndarray:

@@ -18,7 +18,7 @@ from fastms.data.rows import Rows
 from fastms.data.sample import Sample
 from fastms.data.source import joined, total, unchanged
 from fastms.engines import costs
-from fastms.engines.base import Climbs, Engine, Limits, Local, Step
+from fastms.engines.base import Climbs, Engine, Limits, Local, Run, Step
 from fastms.engines.crowded import crowded_sums, is_crowded
 from fastms.engines.images import sum_over_images, window_sums_over_images
 from fastms.engines.kernels import Kernel
@@ -26,6 +26,9 @@ from fastms.engines.local_scale import LocalScale
 from fastms.engines.scales import EVERY_SCALE, Tier, sum_over_bands, tiers_of
 from fastms.engines.spline import Masses, gather_masses, spread
 from fastms.engines.sums import Sums, add_sums, reciprocal, sum_over
+
+# Climbs run one by one if a typical row has so few within five bandwidths, while they copy so few.
+RUN_WINDOW, MOST_COPIED_ROWS = 4000, 16_000
 
 
 class KDTreeEngine(Uncached, Engine):
@@ -97,19 +100,20 @@ class KDTreeEngine(Uncached, Engine):
 
     @cached_property
     def climbs_singly(self) -> bool:
-        """Where windows hold few rows, a step costs less than finding them."""
+        """Unless windows are crowded, a step costs less than finding their rows."""
         plain = self.kernel.separable and not (self.tiers or self.climbs_exactly)
         if not (plain and self.sample and self.d <= compiled.NEIGHBOURHOOD_FEATURES):
             return False
         rows = self.distinct()
         masses = rows.window_sums(self._pilot, 5.0)[:, -1]
-        return bool(np.median(masses) <= tuning.SPARSE_WINDOW * rows.total_weight / rows.n)
+        return bool(np.median(masses) <= RUN_WINDOW * rows.total_weight / rows.n)
 
     @cached_property
     def pilot_steps(self) -> float:
         """The mean length of a few Gaussian climbs. One that is too crowded counts as long."""
         climbs, rows = Climbs.starting(self._pilot), np.arange(len(self._pilot))
-        steps = self.climb(climbs, rows, False, tuning.MOST_STEPS, tuning.PILOT_LIMITS)
+        run = Run(tuning.MOST_STEPS, tuning.MOST_STEPS)
+        steps = self.climb(climbs, rows, False, run, tuning.PILOT_LIMITS)
         arrived = climbs.paces == compiled.Pace.ARRIVED
         return float(np.where(arrived, steps, np.maximum(steps, 2 * tuning.STEPS_A_CLIMB)).mean())
 
@@ -126,22 +130,19 @@ class KDTreeEngine(Uncached, Engine):
         climbs: Climbs,
         rows: Indices,
         precise: bool,
-        max_steps: int,
+        run: Run,
         limits: Limits,
         radius: float = 0,
     ) -> np.ndarray:
-        parts: list[Any] = [part.take(rows, axis=0) for part in climbs[:4]]
-        starts, memory, paces, log_sums = parts
-        log_sums += self.log_normaliser
         dropped = tuning.EXACT_TOLERANCE if precise else tuning.STEP_TOLERANCE
-        arguments = max_steps, limits, dropped, tuning.MOST_NEIGHBOURHOOD_ROWS
-        ends, steps, bounds = compiled.climb_neighbourhoods(
-            self.distinct().kdtree, starts, memory, paces, log_sums, *arguments, radius=radius
-        )
-        updated = ends, memory, paces, log_sums - self.log_normaliser, bounds
-        for part, values in zip(climbs, updated, strict=True):
-            part[rows] = values
-        return steps
+        sums = self.log_normaliser, dropped, MOST_COPIED_ROWS
+        coarse = None if precise else self._coarse_spline()
+        kdtree = self.distinct().kdtree
+        return compiled.climb_in_runs(kdtree, climbs, rows, run, limits, *sums, radius, coarse)
+
+    def _coarse_spline(self) -> tuple[Any, ...] | None:
+        """That which rough steps are read from, as `climb_in_runs` takes it."""
+        return None
 
     def log_counts(self, points: Floats) -> Floats:
         return np.array(self.sums(points, 0, self.tolerance(len(points), None)).log_counts())

@@ -28,6 +28,7 @@ REACH_BRICKS = 2  # that a brick is smoothed from, each way: 11 bandwidths, or 8
 MARGIN_CELLS = 8  # the lattice reaches this far beyond the occupied cells
 # The greatest sixth derivative, over the sum, at which values and steps keep their accuracy.
 ROUGHEST_VALUE, ROUGHEST_STEP = 2500.0, 1e5
+SLICE_VALUES = 2**20  # of a lattice, that are filtered together
 UNCHECKED = -math.inf, 0.0, 0.0
 
 
@@ -80,13 +81,16 @@ def _add_within(most_bricks: int, parts: list[Masses | None]) -> Masses | None:
 
 
 @lru_cache(maxsize=256)
-def filters_for(deviation: float, sign: int = 1, shift: float = 0.0) -> Floats:
+def filters_for(
+    deviation: float, sign: int = 1, shift: float = 0.0, least: int = REACH_BRICKS
+) -> Floats:
     """For each offset of brick, the matrix from its nodes to those of the brick being smoothed.
 
     For an image of that brick, its nodes are flipped by `sign` and then moved by `shift` cells.
+    The offsets reach at least `least` bricks each way.
     """
     nodes = np.arange(SIDE) - CORNER_NODE
-    reach = max(REACH_BRICKS, math.ceil(REACH_BRICKS * deviation / 2**0.5)) + bool(shift)
+    reach = max(least, math.ceil(REACH_BRICKS * deviation / 2**0.5)) + bool(shift)
     spacing = SPACING / deviation
     cells = CELLS * np.arange(-reach, reach + 1)[:, None, None] + nodes[:, None] - sign * nodes
     gaps = spacing * (cells - shift)
@@ -167,7 +171,7 @@ def _smoothed_by_slices(masses: Masses, keys: Floats, filters: Floats) -> Floats
 
     Bricks that differ along the first axis share none of those, so slices repeat no work.
     """
-    n_slices = len(keys) * masses.values.shape[1] // tuning.BATCH_VALUES
+    n_slices = len(keys) * masses.values.shape[1] // SLICE_VALUES
     if n_slices < 2:
         return smoothed(masses, keys, filters)[1]
     values = np.empty((len(keys), masses.values.shape[1]))
@@ -189,13 +193,15 @@ class Lattice(Uncached):
         folds: Folds | None = None,
         deviation: float = 1.0,
         margin: int = MARGIN_CELLS,
+        reach: int = REACH_BRICKS,
     ) -> None:
         keys, self.folds = with_margin(masses, margin), folds
         if folds:
             keys = with_images(keys, folds)
             self._keep(masses, keys, smoothed_between_walls(masses, keys, folds, deviation))
         else:
-            self._keep(masses, keys, _smoothed_by_slices(masses, keys, filters_for(deviation)))
+            filters = filters_for(deviation, least=reach)
+            self._keep(masses, keys, _smoothed_by_slices(masses, keys, filters))
 
     def _keep(self, masses: Masses, keys: Floats, values: Floats) -> None:
         self.masses, self.keys, self.values, self.occupied = masses, keys, values, masses.occupied

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import cycle
 
 import numpy as np
 
@@ -10,12 +9,14 @@ from fastms._types import Floats, Indices
 from fastms.core import compiled, tuning
 from fastms.data.sample import as_rows
 from fastms.densities.frame import Frame
-from fastms.engines.base import Climbs, Engine, Limits, Step
+from fastms.engines.base import Climbs, Engine, Limits, Run, Step
 
 SLOW, ARRIVED = int(compiled.Pace.SLOW), int(compiled.Pace.ARRIVED)
 # In the engine's local unit: how near its limit a climb ends, and the shift at which it stalls.
 APPROACH = 0.05, 1e-6
 POLISH = 1e-9, 1e-12
+LEAP_ERROR = 2e-3  # that a leap may have before its correction, up to three dimensions
+RUN_EXTRA_STEPS = 8  # the most by which a run goes on while it needs no new search of the rows
 
 # Given the climbs' numbers and positions, a label for each that may stop here, and −1 for the rest.
 Shortcut = Callable[[Indices, Floats], Indices]
@@ -57,25 +58,36 @@ def ascend(
     limits = trust_radius(engine, careful), tolerance, stall, noise
     rows, labels, steps, converged = np.arange(m), np.full(m, -1), np.zeros(m, np.int64), True
     singly = np.full(m, engine.climbs_singly)
-    looks = cycle(range(engine.steps_a_look))
+    # Above three dimensions, finding the rows costs more than the steps that corrections save.
+    leap_error = 0.0 if precise or careful or engine.rippled or d > 3 else LEAP_ERROR
     while len(rows):
-        if shortcut is not None and next(looks) == 0:
+        if shortcut is not None:
             labels[rows] = found = shortcut(rows, climbs.points.take(rows, axis=0))
-            rows = rows[found < 0]
+            rows = rows[(found < 0) & (climbs.paces[rows] != ARRIVED)]
         if not len(rows) or (most := int(steps[rows].max())) == max_steps:
             converged = not len(rows)
             break
         if len(alone := rows[singly[rows]]):
-            # Runs lengthen, since a climb that has found no shortcut yet may not find one soon.
-            run = np.clip(max_steps if precise else most // 2, *tuning.RUN_STEPS)
-            taken = engine.climb(climbs, alone, precise, min(int(run), max_steps - most), limits)
+            run = _next_run(engine, max_steps if precise else most, max_steps - most, leap_error)
+            taken = engine.climb(climbs, alone, precise, run, limits)
             steps[alone], singly[alone] = steps[alone] + taken, taken > 0
         if len(together := rows[~singly[rows]]):
             _step_together(engine, frame, climbs, together, precise, limits)
             steps[together] += 1
-        rows = rows[climbs.paces[rows] != ARRIVED]
+        # A run may have passed a shortcut, and one more look costs less than polishing its end.
+        rows = rows[(climbs.paces[rows] != ARRIVED) | (singly[rows] & (shortcut is not None))]
     last = climbs.log_heights, climbs.memory[:, -1], climbs.rate_bounds
     return Ascent(climbs.points, labels, *last, int(steps.max(initial=0)), converged)
+
+
+def _next_run(engine: Engine, n_taken: int, n_left: int, leap_error: float) -> Run:
+    """Runs lengthen, since a climb that has found no shortcut yet may not find one soon."""
+    least = max(
+        np.clip(n_taken // (2 * engine.steps_a_look), *tuning.RUN_STEPS), engine.steps_a_look
+    )
+    # On a lattice no step searches the rows, so nothing would end the extra steps.
+    extra = min(n_taken, RUN_EXTRA_STEPS) if engine.steps_a_look == 1 else 0
+    return Run(int(min(least, n_left)), int(min(least + extra, n_left)), leap_error)
 
 
 def _step_together(

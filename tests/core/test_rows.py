@@ -49,7 +49,7 @@ def test_a_leap_stays_on_the_path_of_the_linear_iteration():
     for _ in range(1000):
         path.append(path[-1] + shift + jacobian @ path[-1])
     point = np.zeros((1, 2))
-    memory, one = np.zeros((1, 6)), np.ones(1)
+    memory, one = np.zeros((1, 2 + compiled.HISTORY_VALUES)), np.ones(1)
     compiled.advance_climbs(point, memory, one, shift[None], one, jacobian[None], 0.1, 0, 0, 0)
     assert 0.05 < np.linalg.norm(point) <= 0.1
     assert np.linalg.norm(path - point, axis=1).min() < 1e-14

@@ -7,9 +7,8 @@ from scipy.spatial.distance import pdist
 from sklearn.exceptions import ConvergenceWarning
 
 from fastms import KernelDensity, ModalClustering
-from fastms.core import tuning
-from fastms.engines import costs
-from fastms.engines.base import Climbs
+from fastms.engines import costs, kdtree
+from fastms.engines.base import Climbs, Run
 from tests import reference
 from tests.modes.agreement import contract, share_like_exact
 
@@ -32,7 +31,9 @@ def test_a_step_is_that_of_plain_mean_shift(d, precise, error):
     standard = KernelDensity(1.0).fit(X, sample_weight=weights).standardised()
     starts = X[:200] + 0.1
     climbs = Climbs.starting(standard.frame.to_standard(starts))
-    steps = standard.engines.kdtree.climb(climbs, np.arange(200), precise, 1, (0.1, 0, 0, 0))
+    steps = standard.engines.kdtree.climb(
+        climbs, np.arange(200), precise, Run(1, 1), (0.1, 0, 0, 0)
+    )
     kernels = weights * np.exp(-((starts[:, None] - X) ** 2).sum(axis=2) / 2)
     assert_array_equal(steps, 1)
     ends = kernels @ X / kernels.sum(axis=1, keepdims=True)
@@ -44,7 +45,7 @@ def test_a_step_is_that_of_plain_mean_shift(d, precise, error):
 @pytest.mark.parametrize("d", [2, 3, 5, 8])
 @pytest.mark.parametrize("most_rows", [8000, 150])  # with the latter, many go on in batches
 def test_the_contract_holds_and_no_mode_is_found_twice(no_lattice, monkeypatch, d, most_rows):
-    monkeypatch.setattr(tuning, "MOST_NEIGHBOURHOOD_ROWS", most_rows)
+    monkeypatch.setattr(kdtree, "MOST_COPIED_ROWS", most_rows)
     X, weights = cloud(4000, d)
     model = ModalClustering(0.8).fit(X, sample_weight=weights)
     assert model.density_.standardised().engine(len(X)).climbs_singly

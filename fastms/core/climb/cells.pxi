@@ -77,7 +77,7 @@ cdef inline void climb_cells(CellJob* job, Size first, Size end, Size d) noexcep
             if not trusted or length2 < 1e-22:
                 continue
             if slow[i]:
-                rate = extrapolate(&found.gradient[0], &found.hessian[0], d, job.trust)
+                rate = extrapolate(&found.gradient[0], &found.hessian[0], d, job.trust, NULL)
             for k in range(d):
                 job.points[row * d + k] += found.gradient[k]
             if confined:
