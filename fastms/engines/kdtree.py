@@ -29,6 +29,8 @@ from fastms.engines.sums import Sums, add_sums, reciprocal, sum_over
 
 # Climbs run one by one if a typical row has so few within five bandwidths, while they copy so few.
 RUN_WINDOW, MOST_COPIED_ROWS = 4000, 16_000
+# The share that such a climb's step may drop up to three dimensions, where the contract is tighter.
+FINE_STEP_TOLERANCE = 1e-3
 
 
 class KDTreeEngine(Uncached, Engine):
@@ -134,7 +136,8 @@ class KDTreeEngine(Uncached, Engine):
         limits: Limits,
         radius: float = 0,
     ) -> np.ndarray:
-        dropped = tuning.EXACT_TOLERANCE if precise else tuning.STEP_TOLERANCE
+        rough = FINE_STEP_TOLERANCE if self.d <= 3 else tuning.STEP_TOLERANCE
+        dropped = tuning.EXACT_TOLERANCE if precise else rough
         sums = self.log_normaliser, dropped, MOST_COPIED_ROWS
         coarse = None if precise else self._coarse_spline()
         kdtree = self.distinct().kdtree

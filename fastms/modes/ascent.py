@@ -15,7 +15,7 @@ SLOW, ARRIVED = int(compiled.Pace.SLOW), int(compiled.Pace.ARRIVED)
 # In the engine's local unit: how near its limit a climb ends, and the shift at which it stalls.
 APPROACH = 0.05, 1e-6
 POLISH = 1e-9, 1e-12
-LEAP_ERROR = 2e-3  # that a leap may have before its correction, up to three dimensions
+LEAP_ERROR = 1e-3  # that a leap may have before its correction, up to three dimensions
 RUN_EXTRA_STEPS = 8  # the most by which a run goes on while it needs no new search of the rows
 
 # Given the climbs' numbers and positions, a label for each that may stop here, and −1 for the rest.

@@ -3,12 +3,20 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist, pdist
 from sklearn.exceptions import ConvergenceWarning
 
 from fastms import KernelDensity, ModalClustering
+from fastms.core import compiled
+from fastms.core.tuning import STEP_TOLERANCE
+from fastms.data.rows import Rows
 from fastms.engines import costs, kdtree
 from fastms.engines.base import Climbs, Run
+from fastms.engines.coarse_runs import CoarseRunEngine
+from fastms.engines.kdtree import KDTreeEngine
+from fastms.engines.kernels import GAUSSIAN
+from fastms.engines.rough import DEVIATION, coarse_survey
+from fastms.modes.ascent import LEAP_ERROR
 from tests import reference
 from tests.modes.agreement import contract, share_like_exact
 
@@ -64,3 +72,56 @@ def test_neither_threads_nor_the_order_of_the_rows_change_a_mode(no_lattice):
 def test_a_run_of_steps_obeys_max_iter(no_lattice):
     with pytest.warns(ConvergenceWarning):
         assert ModalClustering(0.8, max_iter=7).fit(cloud(2000, 3)[0]).n_iter_ == 7
+
+
+def plain_shift(X, points):
+    kernels = np.exp(-cdist(points, X, "sqeuclidean") / 2)
+    return kernels @ X / kernels.sum(axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize("distance", [4.2, 4.6, 5.0, 5.4])
+@pytest.mark.parametrize("far_row", [0, 1e4])  # with the latter, rows are chosen in float64
+def test_a_dense_clump_beyond_the_usual_reach_is_not_dropped(distance, far_row):
+    rng = np.random.default_rng(0)
+    clump = rng.normal(0, 0.02, (6000, 4)) + np.array([distance, 0, 0, 0])
+    X = np.vstack([rng.normal(0, 0.1, (3, 4)), np.full(4, -20 - far_row), clump])
+    engine = KDTreeEngine(Rows.of(X, None), GAUSSIAN, False)
+    climbs = Climbs.starting(X[:3])
+    assert engine.climb(climbs, np.arange(3), False, Run(1, 1), (0.1, 0, 0, 0)).all()
+    assert_allclose(climbs.points, plain_shift(X, X[:3]), atol=STEP_TOLERANCE * distance)
+
+
+@pytest.mark.parametrize("d", [2, 3])
+def test_corrected_leaps_go_farther_and_keep_as_close_to_the_plain_path(d):
+    X = np.random.default_rng(d).uniform(0, 7 if d == 3 else 10, (2000, d))
+    engine, path = KDTreeEngine(Rows.of(X, None), GAUSSIAN, False), [X[:60]]
+    for _ in range(300):
+        path.append(plain_shift(X, path[-1]))
+
+    def gap_and_steps(leap_error):
+        climbs, rows = Climbs.starting(X[:60], compiled.Pace.SLOW), np.arange(60)
+        engine.climb(climbs, rows, False, Run(6, 6, leap_error), (0.1, 0, 0, 0))
+        engine.climb(climbs, rows, False, Run(1, 1, leap_error), (1e-9, 0, 0, 0))  # only corrects
+        spans, offsets = np.diff(path, axis=0), climbs.points - path[:-1]
+        shares = (spans * offsets).sum(axis=2) / ((spans**2).sum(axis=2) + 1e-30)
+        gaps = np.linalg.norm(offsets - shares.clip(0, 1)[..., None] * spans, axis=2)
+        return np.median(gaps.min(axis=0)), np.median(gaps.argmin(axis=0))
+
+    (plain_gap, plain_steps), (gap, steps) = gap_and_steps(0), gap_and_steps(LEAP_ERROR)
+    assert steps > 1.5 * plain_steps
+    assert gap / steps < plain_gap / plain_steps
+
+
+def test_runs_on_the_coarse_lattice_take_the_plain_step_on_it_and_off_it():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 1, (3000, 3)) * [30, 30, 1] + np.array([0, 0, 2.5])
+    kdtree = KDTreeEngine(Rows.of(X, None), GAUSSIAN, False)
+    engine = CoarseRunEngine.of(kdtree, coarse_survey(kdtree))
+    starts = np.vstack([X[:500], X[:50] - np.array([0, 0, 3.6])])
+    off = np.isnan(engine.coarse.read(DEVIATION * starts, 0, np.inf)[0])
+    assert off.any()
+    assert not off[:500].any()
+    climbs = Climbs.starting(starts)
+    assert engine.climb(climbs, np.arange(550), False, Run(1, 1), (0.1, 0, 0, 0)).all()
+    assert_allclose(climbs.points[:500], plain_shift(X, starts[:500]), rtol=0, atol=2e-4)
+    assert_allclose(climbs.points[500:], plain_shift(X, starts[500:]), rtol=0, atol=3e-3)
