@@ -93,7 +93,8 @@ def test_a_dense_clump_beyond_the_usual_reach_is_not_dropped(distance, far_row):
 
 @pytest.mark.parametrize("d", [2, 3])
 def test_corrected_leaps_go_farther_and_keep_as_close_to_the_plain_path(d):
-    X = np.random.default_rng(d).uniform(0, 7 if d == 3 else 10, (2000, d))
+    X = np.random.default_rng(d).uniform(-4.5, 4.5, (2000 * d - 2500, d))
+    X = X[np.abs(X).max(axis=1).argsort()]  # those far from the edges climb slowly
     engine, path = KDTreeEngine(Rows.of(X, None), GAUSSIAN, False), [X[:60]]
     for _ in range(300):
         path.append(plain_shift(X, path[-1]))
