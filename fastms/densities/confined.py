@@ -8,7 +8,7 @@ import numpy as np
 from fastms._types import Floats, Indices
 from fastms.data.sample import Sample
 from fastms.densities.frame import Frame
-from fastms.engines.base import Climbs, Engine, Limits, Local, Step
+from fastms.engines.base import Climbs, Engine, Limits, Local, Run, Step
 from fastms.engines.local_scale import LocalScale
 from fastms.engines.sums import reciprocal
 
@@ -19,7 +19,7 @@ class ConfinedEngine(Engine):
         self.unit, self.smoothness, self.lattice = engine.unit, engine.smoothness, engine.lattice
         self.climbs_exactly, self.has_jacobian = engine.climbs_exactly, engine.has_jacobian
         self.height_noise, self.log_normaliser = engine.height_noise, engine.log_normaliser
-        self.sources_a_step = engine.sources_a_step
+        self.sources_a_step, self.steps_a_look = engine.sources_a_step, engine.steps_a_look
 
     @property
     def local_scale(self) -> LocalScale:
@@ -39,11 +39,11 @@ class ConfinedEngine(Engine):
         climbs: Climbs,
         rows: Indices,
         precise: bool,
-        max_steps: int,
+        run: Run,
         limits: Limits,
         radius: float = 0,
     ) -> np.ndarray:
-        return self._engine.climb(climbs, rows, precise, max_steps, limits, self._frame.radius)
+        return self._engine.climb(climbs, rows, precise, run, limits, self._frame.radius)
 
     def evaluate(self, points: Floats, order: int, share: float | None = None) -> Local:
         return self._frame.local(partial(self._engine.evaluate, share=share), points, order)
