@@ -10,6 +10,7 @@ JACOBIAN_FEATURES: int
 NEIGHBOURHOOD_FEATURES: int
 EIGEN_FEATURES: int
 SADDLE_FEATURES: int
+HISTORY_VALUES: int
 BRICK_CELLS: int
 BRICK_SIDE: int
 CELLS_PER_BANDWIDTH: int
@@ -110,18 +111,18 @@ def advance_climbs(
     stall: float,
     height_noise: float,
 ) -> NDArray[np.uint8]: ...
-def climb_neighbourhoods(
+def climb_in_runs(
     sources: KDTree,
-    starts: Floats,
-    memory: Floats,
-    paces: NDArray[np.uint8],
-    log_sums: Floats,
-    max_steps: int,
+    climbs: tuple[np.ndarray, ...],
+    rows: Indices,
+    plan: tuple[int, int, float],
     limits: tuple[float, float, float, float],
+    log_normaliser: float,
     dropped: float,
     most_rows: int,
     radius: float = 0,
-) -> tuple[Floats, NDArray[np.int32], Floats]: ...
+    coarse: tuple[object, ...] | None = None,
+) -> NDArray[np.int32]: ...
 def climb_pixels(
     planes: NDArray[Any],
     absent: float,

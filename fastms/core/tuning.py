@@ -8,6 +8,7 @@ values counts float64 numbers.
 EXACT_TOLERANCE = 1e-14
 VALUE_TOLERANCE = 2e-5
 STEP_TOLERANCE = 3e-3
+FINE_STEP_TOLERANCE = 1e-3  # in runs of steps up to three dimensions, where the contract is tighter
 # The share by which a coreset or a moment summary may miss. With a tree's, it is under 1e-4.
 APPROXIMATION_TOLERANCE = 7e-5
 
@@ -26,6 +27,7 @@ UNAIDED_CLIMBS, SHARE_A_STEP, MOST_SHARE = 4000, 1 / 40, 0.45
 LEAST_SWEEPS = 4  # an estimate is asked for values again and again
 LEAST_CLIMBS_A_CELL = 0.25  # below it, labelling the lattice's cells does not pay
 MANY_BRICKS, LEAST_CLIMBS_A_BRICK = 1000, 400  # with fewer climbs, a coarser lattice costs less
+SOME_BRICKS, FEW_CLIMBS_A_BRICK = 150, 200  # likewise for a smaller lattice
 MOST_SUBSPACE_AXES = 16
 MOST_IMAGES = 10**5  # of a row, beyond the walls of periods and bounds
 TIER_OCTAVES = 4  # of scales that share a lattice, and the tolerances of the narrowest
@@ -40,6 +42,7 @@ LEAST_LATTICE_BYTES, MOST_LATTICE_BYTES = 2**27, 2**30
 # Temporary arrays.
 CACHE_VALUES = 2**17  # stay in the cache
 BATCH_VALUES = 2**22  # repay a call, and still bound the memory
+SLICE_VALUES = 2**20  # of a lattice, that are filtered together
 LATTICE_QUERIES = 2**17
 HESSIAN_VALUES = 2**20
 SADDLE_VALUES = 2**16
@@ -55,6 +58,7 @@ DASK_FAN_IN = 4
 # one process for Dask, or of a cluster's memory.
 EASILY_LOADED, MOST_LOADED = 0.5, 4
 LOCAL_BYTES, CLUSTER_SHARE = 2**28, 0.4
+LOADED_BYTES = 2**27  # up to which climbs load a Dask array that has no workers
 SUBSAMPLED_VALUES = 2**23
 GATHERED_VALUES = 2**25  # for the flows of an Epanechnikov estimate
 QUANTILE_ROWS, QUANTILE_VALUES = 2**16, 2**21  # for MeanShift's default bandwidth
@@ -75,9 +79,10 @@ OUTLINE_NODES = 2048  # the most along one side of a cluster's grid
 FIRST_BAND, BANDS = 256, 12  # of the lattice's corners
 PILOT_CLIMBS = 64
 # Climbs run one by one if a typical row has so few within five bandwidths, while they copy so few.
-SPARSE_WINDOW, MOST_NEIGHBOURHOOD_ROWS = 500, 8000
+RUN_WINDOW, MOST_COPIED_ROWS = 4000, 16_000
 WINDOW_PROBES = 32
 RUN_STEPS = 2, 12  # the fewest and the most of such steps between looks for a shortcut
+RUN_EXTRA_STEPS = 8  # the most by which a run goes on while it needs no new search of the rows
 LATTICE_STEPS_A_LOOK = 5  # a search of the trajectory cache costs several steps on a lattice
 LEAST_PILOT_PAIRS = 2**20
 NEIGHBOURING_STARTS = 4.0  # the side, in bandwidths, of the cells by which a batch is sorted
@@ -86,6 +91,8 @@ LEAST_SAVING = 0.15  # of the steps, to repay searching the trajectory cache
 MOST_SEARCHED_FEATURES = 50  # beyond it, a search of that cache reads all of it
 SUBSAMPLE_RATIO, LEAST_SUBSAMPLE = 4, 500
 LEAST_SUBSAMPLE_YIELD = 0.25
+MOST_RETRIES = 4  # of a subsample, by a climb that it left in doubt
+RETRY_SHARE = 0.08  # of the rows; on more, a retry's steps would cost half as much as a full one
 MANY_FLAT_CLIMBS = 4096  # from here on, not every step looks for climbs that have met
 MANY_BLURRED = 2**15  # from here on, points merge by grid cells
 # Beyond these dimensions, Hessians are measured along a few directions only.

@@ -35,8 +35,6 @@ from fastms.data.source import (
 )
 from fastms.data.watched import Watched
 
-LOADED_BYTES = 2**27  # of rows and their k-d tree, up to which climbs load them
-
 
 def with_known_chunks(X: Any, name: str, *, rows_too: bool) -> da.Array:
     """X with the sizes of its column chunks known and, if asked, those of its row chunks."""
@@ -97,7 +95,10 @@ class DaskSource(Source):
 
     def loaded(self) -> Sample | None:
         """Without workers, the chunks and their k-d trees would be kept in this process anyway."""
-        if kdtree_bytes(self.shape) > min(LOADED_BYTES, tuning.LOCAL_BYTES) or tasks.has_workers():
+        if (
+            kdtree_bytes(self.shape) > min(tuning.LOADED_BYTES, tuning.LOCAL_BYTES)
+            or tasks.has_workers()
+        ):
             return None
         return self._read(slice(0, self.shape[0]))
 

@@ -6,7 +6,6 @@ from functools import cached_property
 from fastms._types import Floats
 from fastms.core import tuning
 from fastms.engines.base import Engine
-from fastms.engines.coarse_runs import CoarseRunEngine
 from fastms.engines.coreset import CoresetEngine
 from fastms.engines.costs import Survey
 from fastms.engines.kdtree import KDTreeEngine
@@ -73,7 +72,7 @@ class Engines:
 
     @cached_property
     def _rough_steps(self) -> RoughLatticeEngine | None:
-        return CoarseRunEngine.of(self.kdtree, self._coarse_survey)
+        return RoughLatticeEngine.of(self.kdtree, self._coarse_survey)
 
     def _steps_a_climb(self, n_climbs: int) -> float:
         """Climbs on sheets are twenty times as long as in tight blobs, so a pilot decides ties."""

@@ -7,8 +7,6 @@ import numpy as np
 from fastms._types import Floats
 from fastms.core import compiled, tuning
 
-SOME_BRICKS, FEW_CLIMBS_A_BRICK = 150, 200  # with so few climbs, a smaller lattice is thin too
-
 
 class Survey(NamedTuple):
     """What a few of the rows say about all n of them."""
@@ -40,7 +38,9 @@ class Survey(NamedTuple):
     def is_thin_for(self, n_climbs: int) -> bool:
         """Whether the lattice is large, and has too few climbs a brick to repay labelling cells."""
         large = max(tuning.MANY_BRICKS, n_climbs / tuning.LEAST_CLIMBS_A_BRICK)
-        return self.bricks >= min(large, max(SOME_BRICKS, n_climbs / FEW_CLIMBS_A_BRICK))
+        return self.bricks >= min(
+            large, max(tuning.SOME_BRICKS, n_climbs / tuning.FEW_CLIMBS_A_BRICK)
+        )
 
     def slabs(self, n_rows: int) -> int:
         """Into how many lattices to spread these rows: each must be worth adding to the rest."""

@@ -27,11 +27,6 @@ from fastms.engines.scales import EVERY_SCALE, Tier, sum_over_bands, tiers_of
 from fastms.engines.spline import Masses, gather_masses, spread
 from fastms.engines.sums import Sums, add_sums, reciprocal, sum_over
 
-# Climbs run one by one if a typical row has so few within five bandwidths, while they copy so few.
-RUN_WINDOW, MOST_COPIED_ROWS = 4000, 16_000
-# The share that such a climb's step may drop up to three dimensions, where the contract is tighter.
-FINE_STEP_TOLERANCE = 1e-3
-
 
 class KDTreeEngine(Uncached, Engine):
     is_approximate = False  # it has rough sums, for a copy that is not `strict`
@@ -108,7 +103,7 @@ class KDTreeEngine(Uncached, Engine):
             return False
         rows = self.distinct()
         masses = rows.window_sums(self._pilot, 5.0)[:, -1]
-        return bool(np.median(masses) <= RUN_WINDOW * rows.total_weight / rows.n)
+        return bool(np.median(masses) <= tuning.RUN_WINDOW * rows.total_weight / rows.n)
 
     @cached_property
     def pilot_steps(self) -> float:
@@ -136,9 +131,9 @@ class KDTreeEngine(Uncached, Engine):
         limits: Limits,
         radius: float = 0,
     ) -> np.ndarray:
-        rough = FINE_STEP_TOLERANCE if self.d <= 3 else tuning.STEP_TOLERANCE
+        rough = tuning.FINE_STEP_TOLERANCE if self.d <= 3 else tuning.STEP_TOLERANCE
         dropped = tuning.EXACT_TOLERANCE if precise else rough
-        sums = self.log_normaliser, dropped, MOST_COPIED_ROWS
+        sums = self.log_normaliser, dropped, tuning.MOST_COPIED_ROWS
         coarse = None if precise else self._coarse_spline()
         kdtree = self.distinct().kdtree
         return compiled.climb_in_runs(kdtree, climbs, rows, run, limits, *sums, radius, coarse)

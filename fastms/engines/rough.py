@@ -2,10 +2,12 @@
 
 A step may miss by more than a value, so a wider spacing serves it. In three dimensions that takes
 as little as a fifth of the bricks, and fits where the fine lattice does not. Values, and the
-precise steps that place a mode, still come from the tree.
+precise steps that place a mode, still come from the tree. Climbs stay near the rows, so the
+lattice has a thin margin and leaves out the far tails.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +22,15 @@ from fastms.engines.spline import ROUGHEST_STEP, Lattice, spread
 # Of the kernel, in the lattice's coordinates. Shifts then miss by under 1e-4 of it, as the tree's
 # do. At 0.5 they would miss by 2e-3.
 DEVIATION = 0.6
+MARGIN_CELLS = 2  # a little over one bandwidth
+
+
+class CoarseLattice(Lattice):
+    """Each brick is smoothed from the next ones alone, which reach nine bandwidths."""
+
+    def limits(self, roughest: float) -> tuple[float, float, float]:
+        high, _, roughest = super().limits(roughest)
+        return high, 1e-11 * self.peak, roughest
 
 
 def coarse_survey(kdtree: KDTreeEngine) -> costs.Survey:
@@ -29,7 +40,7 @@ def coarse_survey(kdtree: KDTreeEngine) -> costs.Survey:
 
 
 class RoughLatticeEngine(KDTreeEngine):
-    climbs_singly, steps_a_look = False, tuning.LATTICE_STEPS_A_LOOK
+    climbs_singly, steps_a_look = True, tuning.LATTICE_STEPS_A_LOOK
 
     def __init__(self, kdtree: KDTreeEngine, coarse: Lattice) -> None:
         super().__init__(kdtree.rows, kdtree.kernel, kdtree.exact)
@@ -40,9 +51,15 @@ class RoughLatticeEngine(KDTreeEngine):
         """None if the rows need too many bricks."""
         rows = kdtree.distinct()
         masses = spread(survey, Sample(DEVIATION * rows.points, rows.weights))
-        return (
-            cls(kdtree, Lattice(masses, None, DEVIATION)) if masses and len(masses.keys) else None
-        )
+        if not masses or not len(masses.keys):
+            return None
+        lattice = CoarseLattice(masses, None, DEVIATION, MARGIN_CELLS, reach=1)
+        del lattice.masses, lattice.occupied  # steps read only the values
+        return cls(kdtree, lattice)
+
+    def _coarse_spline(self) -> tuple[Any, ...]:
+        coarse = self.coarse
+        return coarse.bricks, coarse.values, coarse.limits(ROUGHEST_STEP), DEVIATION
 
     def step(self, points: Floats, curved: bool, precise: bool, floors: Floats | None) -> Step:
         if precise:

@@ -28,7 +28,6 @@ REACH_BRICKS = 2  # that a brick is smoothed from, each way: 11 bandwidths, or 8
 MARGIN_CELLS = 8  # the lattice reaches this far beyond the occupied cells
 # The greatest sixth derivative, over the sum, at which values and steps keep their accuracy.
 ROUGHEST_VALUE, ROUGHEST_STEP = 2500.0, 1e5
-SLICE_VALUES = 2**20  # of a lattice, that are filtered together
 UNCHECKED = -math.inf, 0.0, 0.0
 
 
@@ -171,7 +170,7 @@ def _smoothed_by_slices(masses: Masses, keys: Floats, filters: Floats) -> Floats
 
     Bricks that differ along the first axis share none of those, so slices repeat no work.
     """
-    n_slices = len(keys) * masses.values.shape[1] // SLICE_VALUES
+    n_slices = len(keys) * masses.values.shape[1] // tuning.SLICE_VALUES
     if n_slices < 2:
         return smoothed(masses, keys, filters)[1]
     values = np.empty((len(keys), masses.values.shape[1]))

@@ -16,7 +16,6 @@ SLOW, ARRIVED = int(compiled.Pace.SLOW), int(compiled.Pace.ARRIVED)
 APPROACH = 0.05, 1e-6
 POLISH = 1e-9, 1e-12
 LEAP_ERROR = 1e-3  # that a leap may have before its correction, up to three dimensions
-RUN_EXTRA_STEPS = 8  # the most by which a run goes on while it needs no new search of the rows
 
 # Given the climbs' numbers and positions, a label for each that may stop here, and −1 for the rest.
 Shortcut = Callable[[Indices, Floats], Indices]
@@ -86,7 +85,7 @@ def _next_run(engine: Engine, n_taken: int, n_left: int, leap_error: float) -> R
         np.clip(n_taken // (2 * engine.steps_a_look), *tuning.RUN_STEPS), engine.steps_a_look
     )
     # On a lattice no step searches the rows, so nothing would end the extra steps.
-    extra = min(n_taken, RUN_EXTRA_STEPS) if engine.steps_a_look == 1 else 0
+    extra = min(n_taken, tuning.RUN_EXTRA_STEPS) if engine.steps_a_look == 1 else 0
     return Run(int(min(least, n_left)), int(min(least + extra, n_left)), leap_error)
 
 

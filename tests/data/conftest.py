@@ -14,7 +14,7 @@ def maps_stay_on_disk(monkeypatch):
 def chunks_stay_apart(monkeypatch, request):
     """However few the rows are, unless the test asks for them to be `loaded`."""
     if "loaded" not in request.fixturenames:
-        monkeypatch.setattr("fastms.data.dask_source.LOADED_BYTES", 0)
+        monkeypatch.setattr("fastms.core.tuning.LOADED_BYTES", 0)
 
 
 @pytest.fixture

@@ -12,10 +12,9 @@ from fastms.core.tuning import STEP_TOLERANCE
 from fastms.data.rows import Rows
 from fastms.engines import costs, kdtree
 from fastms.engines.base import Climbs, Run
-from fastms.engines.coarse_runs import CoarseRunEngine
 from fastms.engines.kdtree import KDTreeEngine
 from fastms.engines.kernels import GAUSSIAN
-from fastms.engines.rough import DEVIATION, coarse_survey
+from fastms.engines.rough import DEVIATION, RoughLatticeEngine, coarse_survey
 from fastms.modes.ascent import LEAP_ERROR
 from tests import reference
 from tests.modes.agreement import contract, share_like_exact
@@ -117,7 +116,7 @@ def test_runs_on_the_coarse_lattice_take_the_plain_step_on_it_and_off_it():
     rng = np.random.default_rng(0)
     X = rng.uniform(0, 1, (3000, 3)) * [30, 30, 1] + np.array([0, 0, 2.5])
     kdtree = KDTreeEngine(Rows.of(X, None), GAUSSIAN, False)
-    engine = CoarseRunEngine.of(kdtree, coarse_survey(kdtree))
+    engine = RoughLatticeEngine.of(kdtree, coarse_survey(kdtree))
     starts = np.vstack([X[:500], X[:50] - np.array([0, 0, 3.6])])
     off = np.isnan(engine.coarse.read(DEVIATION * starts, 0, np.inf)[0])
     assert off.any()

@@ -4,9 +4,6 @@
 # `width` vectors wide, at most PANEL, and stores feature k at vectors [k * width, (k + 1) * width).
 # Requires: tuning, vectors
 
-cdef enum:
-    LEAST_EXPANDED = 32  # queries, to repay finding the norms that `inner_products` needs
-
 
 cdef inline void fill_panel(
     vec* panel, Size width, const double* rows, const int64_t* chosen, Size count, Size stride,

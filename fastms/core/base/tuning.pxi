@@ -33,6 +33,8 @@ cdef enum:
     SEARCHED_PER_KEPT = 16  # rows, beyond which a neighbourhood is taken to be too large
     USUAL_ROWS = 64  # in a copy near a saddle, until one shows that there are more
     SPARSE_COPY = 16  # rows searched for each one kept, from which a second copy does not pay
+    POLAR_WINDOW_SPLIT = 30  # queries squared over sources, from which a split beats a polar grid
+    LEAST_EXPANDED = 32  # queries, to repay finding the norms that `inner_products` needs
     FEW_PAIRS = 256  # sources times neighbours, below which a tree of the queries does not pay
     # The cost of a query searched singly, in sources of a panel: to start, and for each source.
     SINGLE_START = 800
@@ -53,6 +55,9 @@ cdef double SADDLE_MARGIN = 0.5  # of a copy, beyond a sum's reach
 # In bandwidths. Splitting a group of queries this narrow drops few sources.
 cdef double TIGHT_GAUSSIAN_GROUP = 1.2, TIGHT_COMPACT_GROUP = 0.25
 cdef double WIDEST_GROUP = 1e4  # offsets from a group's centre lose four digits at this radius
+# Each isolated query reads its sources anew. Beyond the second cache that is up to three times as
+# slow while other programs use the memory, which hardly slows a panel.
+cdef double CACHED_VALUES = 2e5, UNCACHED_PANEL_SHARE = 0.4
 # Epanechnikov flows, in bandwidths or as ratios.
 cdef double WIDEST_SHELL = 0.25, THINNEST_SHELL = 1e-6  # the latter is far above rounding
 cdef double OVERSTEP = 1e-9  # how far a step may carry a line past a rim

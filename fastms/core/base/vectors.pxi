@@ -43,6 +43,7 @@ cdef extern from "base/simd.h" nogil:
     vd pack_lanes(unsigned, vd)
     void compress(double*, unsigned, vd)
     void store_as_floats(float*, vd)
+    vf pack_lanes_f(unsigned, vf)
     void count_from(uint32_t*, uint32_t)
     vd load_floats(const float*)
     void prefetch(const void*)

@@ -5,9 +5,6 @@
 # beyond the copy, which is measured as the rows are chosen.
 # Requires: base, spatial/kdtree, spatial/boxes, sums/kernels
 
-cdef extern from "climb/pack.h" nogil:
-    vf pack_lanes_f(unsigned, vf)
-
 cdef double USUAL_RIM_SHARE = 0.05  # of the mass searched; a first guess at the rim mass
 cdef double RIM_SLACK = 0.0065  # see `choose_rows`
 

@@ -2,10 +2,6 @@
 # lanes instead. These sums are not rescaled, so a query in the far tail is left to the panels.
 # Requires: base, spatial/kdtree, spatial/boxes, spatial/probe, spatial/walk, kernels
 
-# Each isolated query reads its sources anew. Beyond the second cache that is up to three times as
-# slow while other programs use the memory, which hardly slows a panel.
-cdef double CACHED_VALUES = 2e5, UNCACHED_PANEL_SHARE = 0.4
-
 
 cdef inline void sum_runs_in(
     const vec* columns, SmoothJob* job, Runs* runs, const double* query, Size row, Size d,

@@ -4,9 +4,6 @@
 # exact means. With many features a float32 pass decides all but the near ties.
 # Requires: base, spatial/kdtree, spatial/shells, spatial/walk, spatial/polar
 
-cdef enum:
-    POLAR_WINDOW_SPLIT = 30  # queries squared over sources, from which a split beats a polar grid
-
 cdef struct WindowJob:
     Walk walk
     double radius

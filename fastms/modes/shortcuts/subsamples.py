@@ -27,9 +27,7 @@ from fastms.modes.shortcuts.trajectories import (
 )
 
 MOST_STEPS = 5
-MOST_RETRIES = 4
 FEW_LEFT = 10  # of the validation sample: too few to show what a larger subsample yields
-RETRY_SHARE = 0.08  # of the rows; on more, a retry's steps would cost half as much as a full one
 ERRORS_OF_MARGIN = 5.0  # a move towards another mode closes the margin by twice its length
 VALIDATED_MARGIN = 4.0  # looser, so that a subsample that only just passes is not used
 LEAST_NEIGHBOURS = 6.0  # effective; with fewer, the standard error itself is unknown
@@ -76,7 +74,7 @@ class SubsampledShift:
         return labels
 
     def suits_retries(self, engine: Engine) -> bool:
-        return self.sample.n <= RETRY_SHARE * engine.sources_a_step
+        return self.sample.n <= tuning.RETRY_SHARE * engine.sources_a_step
 
     def shortcut(self, first: Shortcut, starts: Floats, own_weights: Floats) -> Shortcut:
         """Where `first` fails, try again after each of a climb's first few full steps."""
@@ -84,7 +82,9 @@ class SubsampledShift:
 
         def retry(rows: Indices, points: Floats) -> Indices:
             labels = first(rows, points)
-            left = np.flatnonzero((labels < 0) & (looks[rows] > 0) & (looks[rows] <= MOST_RETRIES))
+            left = np.flatnonzero(
+                (labels < 0) & (looks[rows] > 0) & (looks[rows] <= tuning.MOST_RETRIES)
+            )
             looks[rows] += 1
             if len(climbs := rows[left]):
                 labels[left] = self.labels(starts[climbs], own_weights[climbs], points=points[left])
