@@ -9,7 +9,7 @@ from sklearn import neighbors
 
 import fastms
 from bench import mixtures, workloads
-from fastms.densities.space import EARTH_RADIUS
+from fastms.densities.directions import EARTH_RADIUS
 
 
 def error(mixture, X, rule, shape, reach):

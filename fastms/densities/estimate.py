@@ -17,7 +17,8 @@ from fastms.densities.confined import ConfinedEngine
 from fastms.densities.frame import Frame
 from fastms.densities.frames import frame_on
 from fastms.densities.space import Space
-from fastms.densities.standard import StandardDensity, norms
+from fastms.densities.standard import StandardDensity
+from fastms.densities.vectors import norms
 from fastms.engines.base import Engine, Local
 from fastms.engines.choice import Engines
 from fastms.engines.kdtree import KDTreeEngine

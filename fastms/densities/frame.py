@@ -13,7 +13,8 @@ from scipy.linalg import solve_triangular
 from fastms._types import Floats
 from fastms.core import compiled, threads
 from fastms.data.folds import Folds
-from fastms.densities.space import Space, unit_vectors
+from fastms.densities.space import Space
+from fastms.densities.vectors import unit_vectors
 from fastms.engines.base import NOT_ASKED, Local, Step
 from fastms.engines.kernels import Kernel
 

@@ -3,9 +3,11 @@
 from typing import Any
 
 from fastms._types import Floats
+from fastms.densities.directions import Directions
 from fastms.densities.folded import FoldedFrame
 from fastms.densities.frame import Frame, frame_for
-from fastms.densities.space import Directions, Space, restored_space
+from fastms.densities.space import Space
+from fastms.densities.spaces import restored_space
 from fastms.densities.sphere import SphereFrame
 from fastms.engines.kernels import Kernel, kernel_named
 

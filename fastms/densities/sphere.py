@@ -16,9 +16,9 @@ from scipy.special import logsumexp, roots_legendre, xlogy
 
 from fastms._types import Floats
 from fastms.core import tuning
+from fastms.densities.directions import Directions
 from fastms.densities.frame import Frame
-from fastms.densities.space import Directions, across, unit_vectors
-from fastms.densities.standard import dots, norms
+from fastms.densities.vectors import across, dots, norms, unit_vectors
 from fastms.engines.base import Local, Step
 from fastms.engines.kernels import Kernel
 

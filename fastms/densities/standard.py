@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from fastms._types import Floats, Mask
-from fastms.core import compiled, threads
 from fastms.data.sample import Sample
 from fastms.densities.frame import Frame
+from fastms.densities.vectors import norms
 from fastms.engines.base import Engine, Local
 from fastms.engines.local_scale import UNIFORM, LocalScale
 
@@ -86,19 +86,3 @@ class StandardDensity:
     def exported(self) -> dict[str, Any]:
         """What a pickle holds; `stored.restored_density` reads it."""
         return {"kind": "own", "density": getattr(self._original, "wrapped", self._original)}
-
-
-def dots(a: Floats, b: Floats) -> Floats:
-    return np.einsum("...i,...i->...", a, b)
-
-
-def norms(vectors: Floats) -> Floats:
-    return np.sqrt(dots(vectors, vectors))
-
-
-def eigen(matrices: Floats) -> tuple[Floats, Floats]:
-    """Of symmetric matrices: the eigenvalues, rising, and the eigenvectors as columns."""
-    if matrices.ndim == 3 and matrices.shape[1] <= compiled.EIGEN_FEATURES:
-        return compiled.small_eigen(np.ascontiguousarray(matrices))
-    with threads.serial_blas():
-        return np.linalg.eigh(matrices)

@@ -16,7 +16,8 @@ from fastms.data.dataset import Dataset, checked_rows
 from fastms.data.sample import Sample
 from fastms.data.source import ArraySource, HeldSource, Source, fits_in_memory
 from fastms.data.watched import Watched
-from fastms.densities.space import Space, check_space
+from fastms.densities.space import Space
+from fastms.densities.spaces import check_space
 from fastms.engines.choice import may_use_lattice
 from fastms.engines.kernels import Kernel
 

@@ -1,4 +1,4 @@
-"""Operations on stacks of vectors and matrices, one for each moving point."""
+"""Subsets and batches of the moving points."""
 
 from collections.abc import Iterator
 

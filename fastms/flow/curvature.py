@@ -11,7 +11,7 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.core import tuning
-from fastms.densities.standard import dots, eigen, norms
+from fastms.densities.vectors import dots, eigen, norms
 from fastms.engines.base import Local
 from fastms.flow.arrays import batches
 

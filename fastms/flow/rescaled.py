@@ -20,7 +20,7 @@ from fastms.core import threads
 from fastms.densities.adapter import as_density
 from fastms.densities.frame import Frame
 from fastms.densities.space import on_circles
-from fastms.densities.standard import norms
+from fastms.densities.vectors import norms
 from fastms.engines.base import Local
 
 FARTHEST = 1e50  # in length scales; products of several such lengths are still numbers

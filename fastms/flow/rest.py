@@ -11,7 +11,7 @@ import numpy as np
 
 from fastms._types import Floats, Indices, Mask
 from fastms.core import tuning
-from fastms.densities.standard import norms
+from fastms.densities.vectors import norms
 from fastms.flow.arrays import batches
 from fastms.flow.curvature import Hessians
 from fastms.flow.rescaled import Rescaled

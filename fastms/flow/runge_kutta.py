@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastms._types import Floats, Mask
-from fastms.densities.standard import dots, eigen
+from fastms.densities.vectors import dots, eigen
 from fastms.engines.base import Local
 from fastms.flow.rescaled import Rescaled
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastms._types import Floats, Indices
-from fastms.densities.standard import dots
+from fastms.densities.vectors import dots
 from fastms.engines.base import Local
 from fastms.flow.arrays import batches, take
 from fastms.flow.rescaled import FINE_SHARE, Rescaled

@@ -9,7 +9,7 @@ import numpy as np
 from fastms._types import Floats, Indices
 from fastms.core import compiled
 from fastms.data.groups import group_means
-from fastms.densities.standard import norms
+from fastms.densities.vectors import norms
 from fastms.engines.base import Engine
 from fastms.engines.sums import reciprocal
 from fastms.modes.candidates import Candidates

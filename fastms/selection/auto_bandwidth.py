@@ -11,7 +11,8 @@ from fastms._validation import is_number
 from fastms.bandwidth.local import LocalBandwidth
 from fastms.data.dataset import Dataset
 from fastms.data.sample import Sample
-from fastms.densities.space import Space, restored_space
+from fastms.densities.space import Space
+from fastms.densities.spaces import restored_space
 from fastms.engines.kernels import Kernel
 from fastms.selection.coordinates import Coordinates
 from fastms.selection.landmarks import Landmarks

@@ -17,7 +17,8 @@ from fastms.bandwidth.rules import for_kernel
 from fastms.data.dataset import Dataset
 from fastms.data.source import HeldSource
 from fastms.densities.estimate import KernelEstimate
-from fastms.densities.space import Space, check_space
+from fastms.densities.space import Space
+from fastms.densities.spaces import check_space
 from fastms.engines.kernels import Kernel, kernel_named
 from fastms.selection.choice import choose
 from fastms.tree.cuts import check_cut

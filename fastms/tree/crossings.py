@@ -8,7 +8,8 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.core import compiled
-from fastms.densities.standard import StandardDensity, norms
+from fastms.densities.standard import StandardDensity
+from fastms.densities.vectors import norms
 from fastms.modes.graphs import highest_forests, pair_keys
 from fastms.tree.landmarks import BasinPoints
 

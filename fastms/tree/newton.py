@@ -12,7 +12,8 @@ import numpy as np
 
 from fastms._types import Floats
 from fastms.core import threads, tuning
-from fastms.densities.standard import StandardDensity, eigen
+from fastms.densities.standard import StandardDensity
+from fastms.densities.vectors import eigen
 from fastms.engines.base import Local
 
 MOST_STEPS = 60

@@ -17,7 +17,8 @@ import numpy as np
 from fastms._types import Floats, Indices
 from fastms.core import compiled, tuning
 from fastms.data.source import joined
-from fastms.densities.standard import StandardDensity, norms
+from fastms.densities.standard import StandardDensity
+from fastms.densities.vectors import norms
 from fastms.modes import find_basins
 from fastms.modes.candidates import SAME_MODE
 from fastms.modes.graphs import (

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastms
 from fastms import KernelDensity, ModalClustering
-from fastms.densities.space import check_space
+from fastms.densities.spaces import check_space
 from tests.geometry import direct
 from tests.geometry.direct import RADIUS, from_degrees, places, to_degrees, unit
 from tests.reference import POWERS

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastms._types import Floats, Mask
 from fastms.core import threads
-from fastms.densities.standard import dots, norms
+from fastms.densities.vectors import dots, norms
 from fastms.flow.rescaled import Rescaled
 
 MOST_ROUNDS = 60

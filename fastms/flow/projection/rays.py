@@ -8,7 +8,7 @@ passing the level, and the best of those that remain apart are cast.
 import numpy as np
 
 from fastms._types import Floats, Indices, Mask
-from fastms.densities.standard import dots, norms
+from fastms.densities.vectors import dots, norms
 from fastms.flow.projection.surface import RAY_SAMPLES
 from fastms.flow.rescaled import Rescaled
 

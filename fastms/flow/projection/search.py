@@ -8,7 +8,7 @@ again from every side: from the modes that are high enough, and along rays.
 import numpy as np
 
 from fastms._types import Floats
-from fastms.densities.standard import norms
+from fastms.densities.vectors import norms
 from fastms.engines.base import Local
 from fastms.flow.arrays import batches
 from fastms.flow.projection.components import Components

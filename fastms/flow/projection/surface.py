@@ -4,7 +4,7 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.core import threads, tuning
-from fastms.densities.standard import dots, norms
+from fastms.densities.vectors import dots, norms
 from fastms.engines.base import Local
 from fastms.flow.arrays import batches
 from fastms.flow.curvature import Hessians, spectra

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastms._types import Floats, Indices
-from fastms.densities.standard import dots, eigen, norms
+from fastms.densities.vectors import dots, eigen, norms
 from fastms.engines.base import Local
 from fastms.flow.rescaled import Rescaled
 

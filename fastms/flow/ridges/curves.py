@@ -13,7 +13,7 @@ import numpy as np
 
 from fastms._types import Floats, Indices
 from fastms.core import compiled
-from fastms.densities.standard import dots, norms
+from fastms.densities.vectors import dots, norms
 from fastms.flow.arrays import batches
 from fastms.modes.graphs import pair_keys
 

@@ -13,7 +13,7 @@ from fastms._types import Floats, Indices
 from fastms.core import tuning
 from fastms.data.sample import Sample, drawn_weights
 from fastms.densities.frame import Frame
-from fastms.densities.standard import dots, norms
+from fastms.densities.vectors import dots, norms
 from fastms.engines.base import Engine
 from fastms.engines.kernels import GAUSSIAN
 from fastms.engines.sums import sum_over
