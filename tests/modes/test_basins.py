@@ -198,3 +198,11 @@ def test_contract_holds_over_repeats_in_fit_and_predict(draw, h, kernel, seed):
     exact = ModalClustering(h, kernel, exact=True).fit(X)
     found, expected = (each.modes_[each.predict(queries)] for each in (model, exact))
     assert np.mean(np.linalg.norm(found - expected, axis=1) < 0.01 * h) >= contract(X)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_climbs_in_a_thousand_dimensions_reach_the_mode(exact):
+    X = np.random.default_rng(0).normal(size=(200, 1000))
+    (mode,) = ModalClustering(25.0, exact=exact).fit(X).modes_
+    kernels = np.exp(-np.square(X - mode).sum(axis=1) / (2 * 25.0**2))
+    assert np.abs(kernels @ X / kernels.sum() - mode).max() < 1e-4

@@ -144,8 +144,10 @@ cdef inline Pace advance(AdvanceJob* job, Size i, Size d) noexcept nogil:
     cdef double* last = job.memory + i * (d + sizeof(History) // 8)
     cdef History* memory = <History*>(last + d)
     cdef double[MOST_JACOBIAN_FEATURES] own
-    cdef double* shift = <double*>memcpy(&own[0], job.shifts + i * d, 8 * d)
     cdef const double* jacobian = job.jacobians + i * d * d if job.jacobians else NULL
+    cdef double* shift = <double*>job.shifts + i * d
+    if jacobian:  # only then is the shift changed, and d small enough for a copy
+        shift = <double*>memcpy(&own[0], shift, 8 * d)
     if job.leap_error and jacobian and memory.leap_steps > 1:
         correct_leap(job, point, shift, jacobian, last, memory, d)
     memory.leap_steps = 0
