@@ -25,7 +25,7 @@ CENTRE_ROUNDS = 4
 
 
 class Agglomeration:
-    def __init__(self, marks: Landmarks, is_bent: bool) -> None:
+    def __init__(self, marks: Landmarks, is_bent: bool, least_clusters: int) -> None:
         points, weights, observation, k = (
             marks.points,
             marks.weights,
@@ -42,14 +42,16 @@ class Agglomeration:
             self.points, self.weights, observation[rows], self.near, marks.steps, is_bent
         )
         self.graph = shared_neighbour_graph(self.near)
-        self.pieces = pieces(
-            self.graph, max(PIECE_SIZE * np.sqrt(len(rows)), min(6, len(rows) / 4))
-        )
+        size = max(PIECE_SIZE * np.sqrt(len(rows)), min(6, len(rows) / 4))
+        self.pieces = pieces(self.graph, size)
+        # Clusters are made of whole pieces. Single points are the last resort, as they are many.
+        while size > 1 and self.pieces.max() + 1 < least_clusters * (2 if size > 2 else 1):
+            self.pieces = pieces(self.graph, size := size / 2)
 
     @threads.serial_blas()
     def search(self, request: Request) -> LinkedClusters:
         pairs, margins = self.merges(request.extra_evidence)
-        most_merged = max(len(pairs) + 1 - request.least_clusters, 0)
+        most_merged = max(len(pairs) + 1 - min(request.least_clusters, len(self.firsts)), 0)
         if np.count_nonzero(margins <= 0) > most_merged:
             pairs, margins = self._merges_for_count(request, most_merged)
         n_merged = min(np.count_nonzero(margins <= 0), most_merged)

@@ -66,7 +66,8 @@ def _partition(
     if marks.n == 1:
         return LinkedClusters.of_one(1), None
     if marks.d > 3 and marks.n > 3:
-        agglomeration = Agglomeration(marks, bool(coordinates.space.periods.any()))
+        is_bent = bool(coordinates.space.periods.any())
+        agglomeration = Agglomeration(marks, is_bent, request.least_clusters)
         return agglomeration.search(request), agglomeration.own_pieces()
     units = coordinates.finite_units if coordinates.axes is None else np.ones(marks.d)
     scale_space = ScaleSpace(marks, None if coordinates.space.is_curved else units)

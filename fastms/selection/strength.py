@@ -89,7 +89,9 @@ def anchors_for(marks: Landmarks, labels: Indices) -> tuple[Anchors, float]:
         rates = (observation.min() / near.means(observation)) ** (1 / near.dimension)
     spacings = near.radii(near.rank, (marks.counts / copies)[rows], marks.is_bar[rows]) * rates
     weights = (marks.weights / copies)[rows]
-    cores, cutoffs, background = limits(labels[rows], spacings, weights, near.dimension)
+    # A category is not spread, and leaves some rows crowded together and others apart.
+    least = 0.0 if marks.steps.all() else ADJACENT * marks.steps.max()
+    cores, cutoffs, background = limits(labels[rows], spacings, weights, near.dimension, least)
     if len(rows) > marks.n:
         spacings = np.exp(np.bincount(rows, np.log(spacings)) / copies)
     rates = rates[np.cumsum(copies) - copies]
@@ -120,7 +122,10 @@ def group_quantiles(labels: Indices, values: Floats, weights: Floats, share: flo
     return values[order[places]]
 
 
-def limits(labels: Indices, spacings: Floats, weights: Floats, dimension: float) -> Limits:
+def limits(
+    labels: Indices, spacings: Floats, weights: Floats, dimension: float, least: float = 0.0
+) -> Limits:
+    """No spacing under the `least` makes noise."""
     logs = np.log(spacings.clip(1e-300))
     cores = group_quantiles(labels, logs, weights, CORE_QUANTILE)
     # Each point counts once here, or a heavy one would make noise of the rest of its cluster.
@@ -133,14 +138,14 @@ def limits(labels: Indices, spacings: Floats, weights: Floats, dimension: float)
     filled = min(dimension, MOST_DIMENSIONS)
     bend = _levelling(rises * filled, weights, needs_valley=dimension > 3) / filled
     level = np.inf
-    if (beyond := rises > bend).any():
+    if (beyond := rises > bend).any() and np.median(spacings[beyond]) >= least:
         level = np.median(logs[beyond]) - (np.median(rises[beyond]) - bend)
         # The background around a small cluster may far outnumber it, and is no part of its core.
         is_dense = np.bincount(labels, logs < level - least_ratio) >= LEAST_CORE
         inner = weights * ((logs < level) | ~is_dense[labels])
         cores = group_quantiles(labels, logs, inner, CORE_QUANTILE)
         cutoffs = np.minimum(cutoffs, np.maximum(level, cores + least_ratio))
-    return Limits(cores, cutoffs, level)
+    return Limits(cores, cutoffs.clip(np.log(least + 1e-300)), level)
 
 
 def _levelling(falls: Floats, weights: Floats, needs_valley: bool) -> float:

@@ -3,7 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import make_circles, make_moons
+from sklearn.datasets import make_blobs, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 from fastms import KernelDensity, ModalClustering, select_bandwidth
@@ -172,6 +172,12 @@ def test_rounding_makes_no_background(n, d, unit):
     X = np.random.default_rng(0).normal(size=(n, d))
     X[: n // 2, 0] += 8
     assert np.mean(ModalClustering().fit_predict((X * unit).round()) < 0) < 0.01
+
+
+@pytest.mark.parametrize(("d", "seed"), [(2, 3), (6, 0)])
+def test_rounding_to_a_few_values_makes_no_background(d, seed):
+    X, _ = make_blobs(1500, d, centers=np.outer([0, 8, 16], np.eye(d)[0]), random_state=seed)
+    assert np.mean(ModalClustering().fit_predict(np.round(X / 2) * 2) < 0) < 0.01
 
 
 def test_noise_on_a_grid_ignores_the_order_and_signs_of_columns():

@@ -107,3 +107,9 @@ def test_the_density_sees_every_direction():
     X[:1000, 0] += 10
     density = ModalClustering().fit(X).density_
     assert density.score_samples(20 * np.eye(30)[1:]).max() < density.score_samples(X).min() - 10
+
+
+@pytest.mark.parametrize(("n", "k"), [(40, 6), (40, 30), (2000, 100)])
+def test_a_high_count_is_met(n, k):
+    X, _ = make_blobs(n, 4, random_state=0)
+    assert len(set(labels(X, n_clusters=k)) - {-1}) == k
