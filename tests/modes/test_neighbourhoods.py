@@ -7,10 +7,10 @@ from scipy.spatial.distance import cdist, pdist
 from sklearn.exceptions import ConvergenceWarning
 
 from fastms import KernelDensity, ModalClustering
-from fastms.core import compiled
+from fastms.core import compiled, tuning
 from fastms.core.tuning import STEP_TOLERANCE
 from fastms.data.rows import Rows
-from fastms.engines import costs, kdtree
+from fastms.engines import costs
 from fastms.engines.base import Climbs, Run
 from fastms.engines.kdtree import KDTreeEngine
 from fastms.engines.kernels import GAUSSIAN
@@ -52,7 +52,7 @@ def test_a_step_is_that_of_plain_mean_shift(d, precise, error):
 @pytest.mark.parametrize("d", [2, 3, 5, 8])
 @pytest.mark.parametrize("most_rows", [8000, 150])  # with the latter, many go on in batches
 def test_the_contract_holds_and_no_mode_is_found_twice(no_lattice, monkeypatch, d, most_rows):
-    monkeypatch.setattr(kdtree, "MOST_COPIED_ROWS", most_rows)
+    monkeypatch.setattr(tuning, "MOST_COPIED_ROWS", most_rows)
     X, weights = cloud(4000, d)
     model = ModalClustering(0.8).fit(X, sample_weight=weights)
     assert model.density_.standardised().engine(len(X)).climbs_singly

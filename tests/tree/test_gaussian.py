@@ -8,8 +8,7 @@ from scipy.spatial.distance import cdist, pdist, squareform
 from scipy.special import logsumexp, softmax
 
 from fastms import ModalClustering
-from fastms.core import compiled
-from fastms.tree import gaussian
+from fastms.core import compiled, tuning
 from tests import reference
 
 
@@ -90,7 +89,7 @@ def test_both_searches_give_one_tree(d, copied_rows, monkeypatch):
     X, weights = rows(d, 300)
     X *= 1 + d / 40
     tree = ModalClustering(1.0).fit(X, sample_weight=weights).tree_
-    monkeypatch.setattr(gaussian, "MOST_COPIED_VALUES", d * max(copied_rows, 1))
+    monkeypatch.setattr(tuning, "MOST_COPIED_VALUES", d * max(copied_rows, 1))
     other = ModalClustering(1.0).fit(X, sample_weight=weights).tree_
     assert len(tree.modes) > 40
     assert_allclose(tree.log_saddle_heights, other.log_saddle_heights, rtol=0, atol=2e-4)
