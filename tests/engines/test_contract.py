@@ -52,7 +52,7 @@ def on_tree(monkeypatch):
 
 @pytest.mark.parametrize(("kind", "d"), LATTICE_CASES)
 def test_lattice(on_lattice, kind, d):
-    assert assert_contract(*case(kind, 2500, d)).engine(1).lattice is not None
+    assert assert_contract(*case(kind, 2500, d)).engines.choose(2500).lattice is not None
 
 
 @pytest.mark.parametrize("kind", KINDS)
